@@ -1,0 +1,44 @@
+"""Ordinal regression on JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jaxord.errors import FitError, FitWarning, InputError
+
+if TYPE_CHECKING:
+    from jaxord import core, datasets, gibbs, mle, nuts, plots, priors
+    from jaxord.model import Model
+    from jaxord.results import Fit, agreement, compare, lr_test
+
+__version__ = "0.1.0"
+__all__ = [
+    "Fit",
+    "FitError",
+    "FitWarning",
+    "InputError",
+    "Model",
+    "agreement",
+    "compare",
+    "core",
+    "datasets",
+    "gibbs",
+    "lr_test",
+    "mle",
+    "nuts",
+    "plots",
+    "priors",
+]
+
+_HOMES = {"Model": "model"} | dict.fromkeys(["Fit", "agreement", "compare", "lr_test"], "results")
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that the array layer never loads pandas, and nobody pays for NumPyro or matplotlib unasked.
+    if name not in __all__:
+        raise AttributeError(f"module 'jaxord' has no attribute {name!r}")
+    module = importlib.import_module(f"jaxord.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,20 @@
+"""The array layer: pure functions of arrays and pytrees that work under `jit`, `vmap` and `grad`."""
+
+from jaxord.core.distribution import log_prob, log_probs, probs, sample
+from jaxord.core.likelihood import log_likelihood, row_log_probs
+from jaxord.core.normal import truncated_normal
+from jaxord.core.problem import Params, Problem
+from jaxord.core.status import Status
+
+__all__ = [
+    "Params",
+    "Problem",
+    "Status",
+    "log_likelihood",
+    "log_prob",
+    "log_probs",
+    "probs",
+    "row_log_probs",
+    "sample",
+    "truncated_normal",
+]

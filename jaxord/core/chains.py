@@ -1,0 +1,65 @@
+"""Runs chains in compiled chunks, so that Python can show progress and be interrupted between them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxord.core.likelihood import cells_per_row
+from jaxord.core.problem import Problem
+from jaxord.core.tracing import is_eager, namespace, to_host
+from jaxord.errors import InputError
+
+State = TypeVar("State")
+Trace = TypeVar("Trace")
+Progress = Callable[[float], object]
+"""Called after each chunk with the share of the work that is done."""
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def chunk_length(problem: Problem, passes_per_draw: int) -> int:
+    """Draws per chunk: enough to hide the cost of a call, few enough to answer Ctrl-C at once."""
+    budget, longest = (1 << 23, 250) if jax.default_backend() == "cpu" else (1 << 30, 1000)
+    fits = budget // (passes_per_draw * problem.num_rows * cells_per_row(problem))
+    return next((n for n in (1000, 250, 125, 50, 25, 10) if n <= min(fits, longest)), 5)
+
+
+def run_chunks(
+    advance: Callable[[State, Any], tuple[State, Trace]],
+    state: State,
+    draws: int,
+    length: int,
+    progress: Progress | None = None,
+    discard: int = 0,
+) -> tuple[State, Trace]:
+    """Calls `advance(state, chunk number)`, which returns (chains, length, ...) arrays, and joins them.
+
+    At least `discard` draws are thrown away before the `draws` that are kept.
+    """
+    skipped = -(-discard // length)
+    count = skipped + -(-draws // length)
+    if not is_eager(state):
+
+        def join(chunks: Any) -> Any:
+            kept = jnp.moveaxis(chunks[skipped:], 0, 1)
+            return kept.reshape(len(kept), (count - skipped) * length, *kept.shape[3:])[:, :draws]
+
+        state, stacked = jax.lax.scan(advance, state, jnp.arange(count))
+        return state, jax.tree.map(join, stacked)
+
+    pieces = []
+    for number in range(count):
+        state, piece = advance(state, number)
+        piece = to_host(piece)  # waits for the chunk, or the progress would run ahead
+        if number >= skipped:
+            pieces.append(piece)
+        if progress is not None:
+            progress((number + 1) / count)
+    xp = namespace(pieces)
+    return state, jax.tree.map(lambda *parts: xp.concatenate(parts, 1)[:, :draws], *pieces)

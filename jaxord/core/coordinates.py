@@ -1,0 +1,62 @@
+"""Unconstrained coordinates for samplers: a position is one flat vector of real numbers.
+
+Ordered thresholds become the threshold nearest the median and the logs of the gaps. Starting from
+the middle keeps a rare end level from dragging every other threshold along with it.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.distribution import look_up
+from jaxord.core.ordering import least_gaps
+from jaxord.core.problem import Params, Problem
+
+
+class Coordinates(NamedTuple):
+    anchor: Array
+    """Which threshold is kept as it is."""
+    sharpness: Array
+    """Per gap, one over the posterior SD of its log.
+
+    With nonparallel terms a gap must exceed a least value m. Coordinate u gives the gap
+    (m**a + exp(u)**a) ** (1 / a): plain exp(u) a few SDs clear of m, and never below m.
+    """
+
+    def to_params(self, problem: Problem, position: Array) -> tuple[Params, Array]:
+        """The parameters, and the log-Jacobian: -inf where rounding has merged two thresholds."""
+        params = problem.unflatten(position)
+        if not look_up(problem.family, problem.link)[0].ordered:
+            return params, jnp.zeros((), position.dtype)
+        log_gaps = log_jacobian = params.thresholds[1:]
+        if problem.can_cross:
+            clearance = self.sharpness * (log_gaps - _log_least_gaps(problem, params))
+            log_share = jax.nn.log_sigmoid(clearance)
+            log_gaps -= log_share / self.sharpness
+            log_jacobian = log_gaps + log_share
+        thresholds = params.thresholds[0] + self._from_anchor(jnp.exp(log_gaps))
+        distinct = (jnp.diff(thresholds) > 0).all() & jnp.isfinite(thresholds).all()
+        return params._replace(thresholds=thresholds), jnp.where(distinct, log_jacobian.sum(), -jnp.inf)
+
+    def to_position(self, problem: Problem, params: Params) -> Array:
+        if not look_up(problem.family, problem.link)[0].ordered:
+            return params.flatten()
+        log_gaps = jnp.log(jnp.diff(params.thresholds))
+        if problem.can_cross:
+            closeness = self.sharpness * (_log_least_gaps(problem, params) - log_gaps)
+            log_gaps += jnp.log(-jnp.expm1(closeness)) / self.sharpness
+        return params._replace(thresholds=jnp.append(params.thresholds[self.anchor], log_gaps)).flatten()
+
+    def _from_anchor(self, gaps: Array) -> Array:
+        """Sums outwards in both directions, so that a huge end gap costs the middle no digits."""
+        above = jnp.arange(gaps.size) >= self.anchor
+        rising = jnp.cumsum(jnp.where(above, gaps, 0))
+        falling = jax.lax.cumsum(jnp.where(above, 0, gaps), reverse=True)
+        return jnp.pad(rising, (1, 0)) - jnp.pad(falling, (0, 1))
+
+
+def _log_least_gaps(problem: Problem, params: Params) -> Array:
+    # Centred predictors never give a negative value, but equal slopes give zero.
+    return jnp.log(jnp.maximum(least_gaps(problem, params.nonparallel), 1e-18))

@@ -1,0 +1,118 @@
+"""The distribution of an ordinal outcome, as functions of plain arrays.
+
+Levels are the codes 0..K-1. `thresholds` has K - 1 values on its last axis; its other axes
+broadcast with `y`, `eta` and `scale`. Values that are wrong raise `InputError` when they can be
+seen, and give NaN when they are traced.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxord.core.families import FAMILIES, Family
+from jaxord.core.links import LINKS, Link
+from jaxord.core.numerics import as_floats
+from jaxord.core.tracing import as_array, is_concrete
+from jaxord.errors import InputError, listing, require_choice
+
+
+def look_up(family: str, link: str) -> tuple[Family, Link]:
+    require_choice("family", family, FAMILIES)
+    require_choice("link", link, LINKS)
+    return FAMILIES[family], LINKS[link]
+
+
+def check_codes(name: str, codes: ArrayLike, count: int) -> None:
+    """JAX would clamp or wrap an index that is out of range, without a word."""
+    if is_concrete(codes):
+        values = np.asarray(codes)
+        wrong = (values < 0) | (values >= count) | (values != np.round(values))
+        if wrong.any():
+            found = listing(np.unique(values[wrong]).tolist())
+            raise InputError(f"{name} must hold whole codes from 0 to {count - 1}, but has {found}.")
+
+
+def valid_codes(codes: Array, count: int) -> Array:
+    return (codes >= 0) & (codes < count) & (codes == jnp.round(codes))
+
+
+def _prepare(
+    family: Family, eta: ArrayLike, thresholds: ArrayLike, scale: ArrayLike, y_shape: tuple[int, ...] = ()
+) -> tuple[Array, Array, Array, Array]:
+    """The arguments as checked arrays, and where their values are valid."""
+    cuts = as_array(thresholds)
+    if cuts.ndim == 0 or cuts.shape[-1] == 0:
+        raise InputError(f"thresholds needs K - 1 values on its last axis, but has shape {cuts.shape}.")
+    shapes = (y_shape, as_array(eta).shape, cuts.shape[:-1], as_array(scale).shape)
+    try:
+        np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise InputError(
+            f"The shapes of y, eta, thresholds (less its last axis) and scale do not broadcast: {shapes}."
+        ) from None
+    if family.ordered and is_concrete(cuts) and (np.diff(np.asarray(cuts)) < 0).any():
+        raise InputError("The thresholds of a cumulative model must increase; these cross.")
+    if is_concrete(scale) and (np.asarray(scale) <= 0).any():
+        raise InputError("scale must be positive.")
+    eta, cuts, scale = as_floats(eta, cuts, scale)
+    valid = scale > 0
+    if family.ordered:
+        valid &= (jnp.diff(cuts) >= 0).all(-1)
+    return eta, cuts, scale, valid
+
+
+def log_prob(
+    y: ArrayLike,
+    eta: ArrayLike,
+    thresholds: ArrayLike,
+    family: str = "cumulative",
+    link: str = "logit",
+    scale: ArrayLike = 1.0,
+) -> Array:
+    """log P(Y = y), accurate with its derivatives however small the probability."""
+    rule, noise = look_up(family, link)
+    codes = as_array(y)
+    eta, cuts, scale, valid = _prepare(rule, eta, thresholds, scale, codes.shape)
+    check_codes("y", codes, cuts.shape[-1] + 1)
+    valid &= valid_codes(codes, cuts.shape[-1] + 1)
+    return jnp.where(valid, rule.log_prob(noise, jnp.asarray(codes, jnp.int32), eta, cuts, scale), jnp.nan)
+
+
+def log_probs(
+    eta: ArrayLike,
+    thresholds: ArrayLike,
+    family: str = "cumulative",
+    link: str = "logit",
+    scale: ArrayLike = 1.0,
+) -> Array:
+    """The log-probability of every level, on a new last axis."""
+    rule, noise = look_up(family, link)
+    eta, cuts, scale, valid = _prepare(rule, eta, thresholds, scale)
+    return jnp.where(valid[..., None], rule.log_probs(noise, eta, cuts, scale), jnp.nan)
+
+
+def probs(
+    eta: ArrayLike,
+    thresholds: ArrayLike,
+    family: str = "cumulative",
+    link: str = "logit",
+    scale: ArrayLike = 1.0,
+) -> Array:
+    """The probability of every level, on a new last axis."""
+    return jnp.exp(log_probs(eta, thresholds, family, link, scale))
+
+
+def sample(
+    key: Array,
+    eta: ArrayLike,
+    thresholds: ArrayLike,
+    family: str = "cumulative",
+    link: str = "logit",
+    scale: ArrayLike = 1.0,
+    shape: tuple[int, ...] | None = None,
+) -> Array:
+    """Draws levels, in `shape` or the arguments' broadcast shape. Where `probs` is NaN the code is -1."""
+    logits = log_probs(eta, thresholds, family, link, scale)
+    return jnp.where(jnp.isnan(logits).any(-1), -1, jax.random.categorical(key, logits, shape=shape))

@@ -1,0 +1,104 @@
+"""Damped Newton ascent, and a verdict on where it stopped."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import cho_solve
+
+from jaxord.core.derivatives import Expansion
+from jaxord.core.numerics import epsilon
+from jaxord.core.status import Status
+
+MAX_ITERATIONS = 200
+
+
+class Ascent(NamedTuple):
+    position: Array
+    expansion: Expansion
+    step: Array
+    """The full Newton step from `position`."""
+    root: Array
+    """Lower Cholesky factor of minus the Hessian, with a ridge added if it needed one."""
+    concave: Array
+    length: Array
+    """The share of `step` to try next."""
+    level_steps: Array
+    """Steps in a row that promised no gain."""
+    iterations: Array
+
+
+def maximize(
+    expand: Callable[[Array], Expansion], start: Array, size: Array, max_iterations: int = MAX_ITERATIONS
+) -> Ascent:
+    """Climbs from `start`. `size` is the scale of the objective: the number of units."""
+    eps = epsilon(start)
+
+    def going(state: Ascent) -> Array:
+        started_badly = (state.iterations > 0) & ~jnp.isfinite(state.expansion.value)
+        # Under separation the gain vanishes while the steps do not: stop soon after.
+        done = (state.level_steps > 3) | ((state.level_steps > 0) & _has_settled(state))
+        return ~(done | started_badly) & (state.iterations < max_iterations)
+
+    def climb(state: Ascent) -> Ascent:
+        position = state.position + state.length * state.step
+        trial = expand(position)
+        rounding = 16 * eps * (size + jnp.abs(trial.value))
+        better = (trial.value >= state.expansion.value - rounding) & jnp.isfinite(trial.hessian).all()
+        root, concave = _factor(jnp.where(better, -trial.hessian, jnp.eye(start.size, dtype=start.dtype)))
+        step = cho_solve((root, True), trial.gradient)
+        level = trial.gradient @ step < eps**0.75 * size
+        # Far from the mode a Newton step can be huge, and halving it back takes long.
+        length = jnp.minimum(1, (4 + jnp.abs(position).max()) / jnp.abs(step).max())
+        count = state.iterations + 1
+        moved = Ascent(position, trial, step, root, concave, length, level * (state.level_steps + 1), count)
+        stayed = state._replace(length=state.length / 2, iterations=count)
+        chosen: Ascent = jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
+        return chosen
+
+    # The first pass takes a step of zero, so that `expand` is compiled once.
+    vector, matrix = jnp.zeros_like(start), jnp.zeros((start.size,) * 2, start.dtype)
+    unknown = Expansion(jnp.full((), -jnp.inf, start.dtype), vector, matrix)
+    zero = jnp.zeros((), jnp.int32)
+    first = Ascent(start, unknown, vector, matrix, jnp.asarray(False), jnp.ones((), start.dtype), zero, zero)
+    return jax.lax.while_loop(going, climb, first)
+
+
+def _factor(information: Array) -> tuple[Array, Array]:
+    """The Cholesky factor, after the least ridge that allows one, and whether none was needed."""
+    eps = epsilon(information)
+    diagonal = jnp.abs(jnp.diag(information))
+    scale = jnp.diag(diagonal + eps * diagonal.max() + eps**2)
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        ridge = state[1]
+        return jnp.linalg.cholesky(information + ridge * scale), jnp.maximum(10 * ridge, eps**0.5)
+
+    def failed(state: tuple[Array, Array]) -> Array:
+        return jnp.isnan(state[0]).any() & jnp.isfinite(state[1])
+
+    root, ridge = jax.lax.while_loop(failed, attempt, (information * jnp.nan, jnp.zeros((), information.dtype)))
+    return root, ridge < 2 * eps**0.5
+
+
+def _has_settled(state: Ascent) -> Array:
+    return (jnp.abs(state.step) <= epsilon(state.step) ** 0.45 * (1 + jnp.abs(state.position))).all()
+
+
+def verdict(state: Ascent, size: Array) -> Array:
+    """A `Status` from the gradient and the curvature at the end, whatever made the loop stop.
+
+    The parameters must be on a standard scale. A small gradient alone proves nothing: it also
+    vanishes on the way to infinity.
+    """
+    level = state.level_steps > 0
+    informed = state.concave & (jnp.diag(state.root).min() ** 2 > 8 * epsilon(state.root) * size)
+    outcomes = {
+        Status.NOT_FINITE: ~jnp.isfinite(state.expansion.value),
+        Status.ITERATION_LIMIT: ~level,
+        Status.SEPARATION: state.concave & ~_has_settled(state),
+        Status.SINGULAR: ~informed,
+    }
+    return jnp.select(list(outcomes.values()), [int(code) for code in outcomes], int(Status.CONVERGED))

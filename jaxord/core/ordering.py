@@ -1,0 +1,43 @@
+"""The region where a cumulative model's cuts are in order at every row of the data."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.core.derivatives import Expansion, cut_design
+from jaxord.core.problem import Params, Problem
+
+
+def least_gaps(problem: Problem, nonparallel: Array) -> Array:
+    """How far apart adjacent thresholds must be for no row's cuts to cross."""
+    return (problem.rows.Z @ jnp.diff(nonparallel)).max(0)
+
+
+def expand_barrier(problem: Problem, params: Params) -> Expansion:
+    """Sums, over adjacent cuts, the log of the harmonic mean of the rows' gaps between them.
+
+    It is concave, and falls like the log of the smallest gap, however many rows there are. Without
+    nonparallel terms it is the sum of the log gaps. Outside the region it is NaN.
+    """
+    rows, cuts = problem.rows, problem.num_levels - 1
+    if not problem.can_cross:
+        rows = type(rows)(*(part[:1] for part in rows))
+    V = cut_design(rows)
+    gaps = V @ jnp.diff(jnp.concatenate([params.thresholds[None], params.nonparallel]))
+    inverse = jnp.where(gaps > 0, 1 / gaps, jnp.nan)
+    total = inverse.sum(0)
+    pull = inverse * inverse / total
+
+    # Derivatives in the differences of adjacent columns of [thresholds; nonparallel].
+    gradient = V.T @ pull
+    blocks = jnp.einsum("ak,bk->kab", gradient, gradient) - 2 * jnp.einsum("ik,ia,ib->kab", pull * inverse, V, V)
+    difference = jnp.diff(jnp.eye(cuts, dtype=V.dtype), axis=0)
+    gradient = (gradient @ difference).ravel()
+    hessian = jnp.einsum("kab,kl,km->albm", blocks, difference, difference).reshape(gradient.size, -1)
+
+    # `coef` has no say in the gaps.
+    place = np.delete(np.arange(problem.num_params), slice(cuts, cuts + params.coef.size))
+    zeros = jnp.zeros((problem.num_params,) * 2, V.dtype)
+    return Expansion(
+        -jnp.log(total / len(V)).sum(), zeros[0].at[place].set(gradient), zeros.at[np.ix_(place, place)].set(hessian)
+    )

@@ -1,0 +1,8 @@
+"""Gibbs samplers: pure `init` and `step` functions, scanned over draws and vmapped over chains."""
+
+from jaxord.gibbs.augmentation import AlbertChib, albert_chib
+from jaxord.gibbs.collapsed import Blocked, blocked
+from jaxord.gibbs.driver import run
+from jaxord.gibbs.state import Info, State
+
+__all__ = ["AlbertChib", "Blocked", "Info", "State", "albert_chib", "blocked", "run"]

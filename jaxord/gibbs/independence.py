@@ -1,0 +1,71 @@
+"""A Metropolis step whose proposal ignores the current state.
+
+That lets a whole batch of proposals be evaluated as one matrix product; only the accept step is
+sequential. The proposal is a normal mixed with a wider t, which bounds the importance weights
+wherever the posterior's tails are exponential or lighter.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+
+from jaxord.core.numerics import open_uniform
+from jaxord.core.posterior import Gaussian, Posterior
+from jaxord.core.tracing import namespace
+from jaxord.gibbs.state import State, metropolis
+
+_T_SCALE = 1.25
+
+
+class Steps(NamedTuple):
+    """A run of steps, with leading axes (steps + 1, chains) for `points` and (steps, chains) for the rest."""
+
+    points: State
+    """The incoming state, then each proposal."""
+    held: Array
+    """Which of them the chain holds after each step."""
+    log_ratio: Array
+
+    def pick(self, values: Array, held: Array) -> Array:
+        return values[held, jnp.arange(values.shape[1])]
+
+    def last_state(self) -> State:
+        state: State = jax.tree.map(lambda a: self.pick(a, self.held[-1]), self.points)
+        return state
+
+
+def log_mixture(z: Array, heavy_share: Array) -> Array:
+    """The proposal's log density at whitened points, less (d / 2) log(2 pi)."""
+    xp, d, squared = namespace(z, heavy_share), z.shape[-1], (z * z).sum(-1)
+    t4 = math.lgamma(2 + d / 2) - d / 2 * math.log(2 * _T_SCALE**2)
+    t4 -= (2 + d / 2) * xp.log1p(squared / (4 * _T_SCALE**2))
+    density: Array = xp.logaddexp(xp.log1p(-heavy_share) - squared / 2, xp.log(heavy_share) + t4)
+    return density
+
+
+def independence_steps(
+    key: Array, posterior: Posterior, gaussian: Gaussian, heavy_share: Array, start: Array, length: int
+) -> Steps:
+    """`length` steps of every chain, from (chains, d) positions."""
+    chains, d = start.shape
+    # One call for all the random numbers: each further one adds to the compilation.
+    u = open_uniform(jax.random.uniform(key, (length, chains, d + 4), start.dtype))
+    chi_squared = -2 * jnp.log(u[..., :1] * u[..., 1:2])
+    z = ndtri(u[..., 4:]) * jnp.where(u[..., 2:3] < heavy_share, _T_SCALE * jnp.sqrt(4 / chi_squared), 1)
+
+    positions = jnp.concatenate([start[None], gaussian.color(z)]).reshape(-1, d)
+    points = jax.vmap(lambda position: State.at(posterior, position, len(positions)))(positions)
+    log_weight = (points.log_density - log_mixture(gaussian.whiten(positions), heavy_share)).reshape(-1, chains)
+
+    def accept(carry: tuple[Array, Array], step: tuple[Array, Array, Array]) -> Any:
+        log_ratio = step[1] - carry[1]
+        carry = metropolis(step[2], log_ratio, step[:2], carry)
+        return carry, (carry[0], log_ratio)
+
+    index = jnp.broadcast_to(jnp.arange(length + 1, dtype=jnp.int32)[:, None], log_weight.shape)
+    held, log_ratio = jax.lax.scan(accept, (index[0], log_weight[0]), (index[1:], log_weight[1:], u[..., 3]))[1]
+    return Steps(jax.tree.map(lambda a: a.reshape(length + 1, chains, *a.shape[1:]), points), held, log_ratio)

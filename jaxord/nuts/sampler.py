@@ -1,0 +1,91 @@
+"""NumPyro's NUTS in compiled chunks, with the data as an argument so that a refit compiles nothing."""
+
+from typing import Any, NamedTuple
+
+import jax
+from jax import Array
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import potential_energy
+
+from jaxord.core.chains import Progress, check_count, chunk_length, run_chunks
+from jaxord.core.posterior import Gaussian, Posterior, approximate
+from jaxord.core.problem import Params, Problem
+from jaxord.core.tracing import compiled
+from jaxord.errors import InputError
+from jaxord.nuts.regression import whitened_model
+
+
+class Info(NamedTuple):
+    acceptance: Array
+    diverging: Array
+    gradients: Array
+    energy: Array
+
+
+class _Settings(NamedTuple):
+    warmup: int
+    target_accept: float
+
+
+def run(
+    key: Array,
+    problem: Problem,
+    draws: int = 1000,
+    chains: int = 4,
+    warmup: int = 500,
+    target_accept: float = 0.85,
+    progress: Progress | None = None,
+) -> tuple[Params, Info]:
+    """Returns the draws and their info, each with leading axes (chains, draws)."""
+    for name, count in {"draws": draws, "chains": chains, "warmup": warmup}.items():
+        check_count(name, count, 1)
+    if not isinstance(target_accept, float) or not 0 < target_accept < 1:
+        raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
+    target, settings = approximate(problem.padded()), _Settings(warmup, target_accept)
+    length = chunk_length(target[0].problem, 16 * chains)
+
+    def advance(states: Any, _: Any) -> Any:
+        return _chunk(target, states, settings, length)
+
+    states = _start(key, target, settings, chains)
+    trace: tuple[Params, Info] = jax.device_put(run_chunks(advance, states, draws, length, progress, warmup)[1])
+    return trace
+
+
+def _kernel(key: Array, target: tuple[Posterior, Gaussian], settings: _Settings) -> tuple[Any, Any]:
+    """A starting state and the transition, which NumPyro only hands out together."""
+    gaussian = target[1]
+    init, step = hmc(lambda white: potential_energy(whitened_model, target, {}, {"white": white}), algo="NUTS")
+    start_key, chain_key = jax.random.split(key)
+    state = init(
+        gaussian.whiten(gaussian.disperse(start_key)),
+        settings.warmup,
+        step_size=0.5,
+        target_accept_prob=settings.target_accept,
+        trajectory_length=None,
+        rng_key=chain_key,
+    )
+    return state, step
+
+
+@compiled("settings", "chains")
+def _start(key: Array, target: tuple[Posterior, Gaussian], settings: _Settings, chains: int) -> Any:
+    return jax.vmap(lambda key: _kernel(key, target, settings)[0])(jax.random.split(key, chains))
+
+
+@compiled("settings", "length")
+def _chunk(target: tuple[Posterior, Gaussian], states: Any, settings: _Settings, length: int) -> Any:
+    posterior, gaussian = target
+    step = _kernel(jax.random.key(0), target, settings)[1]
+
+    def draw(state: Any, _: None) -> Any:
+        state = step(state)
+        return state, (state.z, Info(state.accept_prob, state.diverging, state.num_steps, state.energy))
+
+    def chain(state: Any) -> Any:
+        return jax.lax.scan(draw, state, None, length)
+
+    # Under `vmap` every chain waits for the longest tree, which only an accelerator can afford.
+    in_turn = jax.default_backend() == "cpu"
+    states, (white, info) = jax.lax.map(chain, states) if in_turn else jax.vmap(chain)(states)
+    return states, (jax.vmap(jax.vmap(posterior.params))(gaussian.color(white)), info)
