@@ -13,7 +13,14 @@ from jax import Array
 
 from jaxord.core.distribution import look_up
 from jaxord.core.families import RowDerivatives
-from jaxord.core.likelihood import block_size, cells_per_row, linear_predictor, log_likelihood, row_cuts, sum_over_blocks
+from jaxord.core.likelihood import (
+    block_size,
+    cells_per_row,
+    linear_predictor,
+    log_likelihood,
+    row_cuts,
+    sum_over_blocks,
+)
 from jaxord.core.problem import Params, Problem, Rows
 
 # Up to this many cuts, a product with indicators beats a scatter.

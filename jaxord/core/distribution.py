@@ -81,11 +81,7 @@ def log_prob(
 
 
 def log_probs(
-    eta: ArrayLike,
-    thresholds: ArrayLike,
-    family: str = "cumulative",
-    link: str = "logit",
-    scale: ArrayLike = 1.0,
+    eta: ArrayLike, thresholds: ArrayLike, family: str = "cumulative", link: str = "logit", scale: ArrayLike = 1.0
 ) -> Array:
     """The log-probability of every level, on a new last axis."""
     rule, noise = look_up(family, link)
@@ -94,11 +90,7 @@ def log_probs(
 
 
 def probs(
-    eta: ArrayLike,
-    thresholds: ArrayLike,
-    family: str = "cumulative",
-    link: str = "logit",
-    scale: ArrayLike = 1.0,
+    eta: ArrayLike, thresholds: ArrayLike, family: str = "cumulative", link: str = "logit", scale: ArrayLike = 1.0
 ) -> Array:
     """The probability of every level, on a new last axis."""
     return jnp.exp(log_probs(eta, thresholds, family, link, scale))

@@ -65,9 +65,7 @@ class Cumulative:
 
     ordered = True
 
-    def _interval(
-        self, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
-    ) -> tuple[Array, Array, Array]:
+    def _interval(self, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> tuple[Array, Array, Array]:
         last = cuts.shape[-1] - 1
         low, high = (_pick(cuts, index) for index in _adjacent_cuts(y, last))
         # The infinite ends go in last: (inf - eta) / scale has no finite gradient.

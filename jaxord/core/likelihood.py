@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 
 def linear_predictor(rows: Rows, params: Params) -> Array:
-    return rows.X @ params.coef + rows.offset
+    # In this order a `vmap` over parameters gives (draws, rows), and nothing has to be transposed.
+    return params.coef @ rows.X.T + rows.offset
 
 
 def row_cuts(rows: Rows, params: Params) -> Array:
@@ -54,7 +55,8 @@ def sum_over_blocks(function: Callable[[Rows], T], rows: Rows, block: int | None
     def add(total: T, rows: Rows) -> tuple[T, None]:
         return jax.tree.map(jnp.add, total, function(rows)), None
 
-    return jax.lax.scan(add, zero, blocks)[0]
+    result: T = jax.lax.scan(add, zero, blocks)[0]
+    return result
 
 
 def block_size(cells_per_row: int) -> int:

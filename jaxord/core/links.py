@@ -162,9 +162,7 @@ LINKS = {
         lambda t: -_cloglog_score(-t),
         lambda p: -jnp.log(-jnp.log(p)),
         _truncation_of(
-            _loglog_interval,
-            lambda log_p: -_cloglog_from_log_sf(log_p),
-            lambda log_p: -_cloglog_from_log_cdf(log_p),
+            _loglog_interval, lambda log_p: -_cloglog_from_log_sf(log_p), lambda log_p: -_cloglog_from_log_cdf(log_p)
         ),
         spread=_GUMBEL_IQR / _LOGISTIC_IQR,
     ),

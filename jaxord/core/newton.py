@@ -84,7 +84,7 @@ def _factor(information: Array) -> tuple[Array, Array]:
 
 
 def _has_settled(state: Ascent) -> Array:
-    return (jnp.abs(state.step) <= epsilon(state.step) ** 0.45 * (1 + jnp.abs(state.position))).all()
+    return jnp.all(jnp.abs(state.step) <= epsilon(state.step) ** 0.45 * (1 + jnp.abs(state.position)))
 
 
 def verdict(state: Ascent, size: Array) -> Array:

@@ -38,10 +38,13 @@ def _hazard_excess(x: Array) -> Array:
     powers = np.polynomial.chebyshev.cheb2poly(series.coef).tolist()
     inverse = 1 / (x + 3)
     t = 1 - 6 * inverse
-    total = jnp.full_like(x, powers[-1])
-    for coefficient in powers[-2::-1]:
-        total = total * t + coefficient
-    return total * inverse
+    # Estrin's scheme: Horner's long chain of dependent steps would leave the processor waiting.
+    while len(powers) > 1:
+        odd_one = powers[-1:] if len(powers) % 2 else []
+        powers = [low + high * t for low, high in zip(powers[::2], powers[1::2], strict=False)] + odd_one
+        t = t * t
+    excess: Array = powers[0] * inverse
+    return excess
 
 
 @_hazard_excess.defjvp
@@ -131,9 +134,7 @@ def truncated_quantile(u: Array, lower: Array, upper: Array) -> Array:
     return jnp.clip(jnp.where(reflected, -draw, draw), lower, upper)
 
 
-def truncated_normal(
-    key: Array, lower: ArrayLike, upper: ArrayLike, shape: tuple[int, ...] | None = None
-) -> Array:
+def truncated_normal(key: Array, lower: ArrayLike, upper: ArrayLike, shape: tuple[int, ...] | None = None) -> Array:
     """Standard normal draws between `lower` and `upper`, either of which may be infinite.
 
     `shape` defaults to the bounds' broadcast shape. Traced bounds in the wrong order give NaN.

@@ -50,7 +50,9 @@ def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[A
     elif priors.positions:
         # Slopes with a prior of their own count as zero: the rest get the default of the smaller model.
         others = jnp.zeros_like(slopes).at[shared].set(slopes[shared])
-        normal = _default_slopes(problem, *basis.standard_slopes(problem.unflatten(jnp.append(user.thresholds, others))))
+        normal = _default_slopes(
+            problem, *basis.standard_slopes(problem.unflatten(jnp.append(user.thresholds, others)))
+        )
     else:
         normal = _default_slopes(problem, standard.coef, standard.nonparallel)
 

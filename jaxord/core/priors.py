@@ -145,7 +145,9 @@ class Priors:
                 )
             size = {"coef": num_slopes, "thresholds": num_levels - 1 + isinstance(prior, Dirichlet)}.get(key, 1)
             for name, value in vars(prior).items():
-                allowed = {"cov": [(size, size)], "scale": [()]}.get(name, [(), (size,)])
+                allowed: list[tuple[int, ...]] = (
+                    [(size, size)] if name == "cov" else [()] if name == "scale" else [(), (size,)]
+                )
                 if name != "link" and value.shape not in allowed:
                     raise InputError(
                         f"The {name} of the prior for {key!r} has shape {value.shape}; it needs {allowed[-1]}."

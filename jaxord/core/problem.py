@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxord.core.distribution import check_codes, look_up
 from jaxord.core.priors import Priors
-from jaxord.core.tracing import as_array, evolve, is_concrete, pytree, static
+from jaxord.core.tracing import as_array, evolve, is_concrete, namespace, pytree, static, to_host
 from jaxord.errors import InputError
 
 
@@ -140,10 +140,14 @@ def padded_size(rows: int) -> int:
 
 
 def pad_rows(rows: Rows, size: int) -> Rows:
-    extra = size - len(rows.y)
-    pad: Any = np.pad if is_concrete(rows) else jnp.pad
-    padded: Rows = jax.tree.map(lambda a: pad(a, [(0, extra)] + [(0, 0)] * (a.ndim - 1)) if extra else a, rows)
-    return padded
+    """Repeats the last row, with no weight."""
+    extra, xp = size - len(rows.y), namespace(rows)
+    if not extra:
+        return rows
+    padded: Rows = jax.tree.map(
+        lambda a: xp.concatenate([a, xp.broadcast_to(a[-1], (extra, *a.shape[1:]))]), to_host(rows)
+    )
+    return padded._replace(weights=xp.pad(rows.weights, (0, extra)))
 
 
 def _checked_rows(X: Any, Z: Any, offset: Any, y: Any, weights: Any, num_levels: int) -> Rows:

@@ -11,9 +11,12 @@ import numpy as np
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# XLA stops at 256-bit vectors unless told; the likelihood runs up to twice as fast on 512.
 # Optimisation level 1 compiles in half the time, and the code is as fast.
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
+_COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
+# XLA stops at 256-bit vectors unless told, and the likelihood is much faster on 512. JAX 0.10
+# computes a wrong arctangent at that width, so it is used only where it has been checked.
+if jax.__version_info__ >= (0, 12):
+    _COMPILER_OPTIONS["xla_cpu_prefer_vector_width"] = 512
 
 
 def is_concrete(*trees: object) -> bool:

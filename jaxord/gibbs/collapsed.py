@@ -70,7 +70,9 @@ def independence_chunk(
         batch_key = jax.random.fold_in(key, number * sweeps + index)
         steps = independence_steps(batch_key, kernel.posterior, kernel.gaussian, kernel.heavy_share, position, length)
         step = index * length + jnp.arange(length)
-        kept = jnp.where((step % sweeps == sweeps - 1)[:, None, None], steps.pick(steps.points.params.flatten(), steps.held), 0)
+        kept = jnp.where(
+            (step % sweeps == sweeps - 1)[:, None, None], steps.pick(steps.points.params.flatten(), steps.held), 0
+        )
         info = jnp.stack(Info.of(steps.log_ratio)[:2], -1) / sweeps
         record = record.at[step // sweeps].add(jnp.concatenate([kept, info], -1))
         return steps.last_state().position, record, (steps.points.position[1:], steps.points.log_density[1:])
@@ -85,7 +87,7 @@ def independence_chunk(
 
 @compiled("length")
 def hamiltonian_chunk(
-    key: Array, number: Array, kernel: Blocked, start: Array, sweeps: Array, learning_rate: Array, length: int
+    key: Array, number: Array, kernel: Blocked, start: Array, sweeps: Array, learning_rate: float, length: int
 ) -> tuple[tuple[Array, Array], tuple[State, Info]]:
     """`length` draws of every chain, `sweeps` steps apart. A learning rate of zero freezes the step size."""
     chains = len(start)

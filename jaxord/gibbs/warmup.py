@@ -17,7 +17,7 @@ from jaxord.core.posterior import Gaussian
 from jaxord.core.problem import Params
 from jaxord.core.tracing import branch, compiled, namespace, repeat_while, to_host
 from jaxord.gibbs.collapsed import Blocked, hamiltonian_chunk, independence_chunk
-from jaxord.gibbs.refit import refit_to_proposals, refit_to_draws
+from jaxord.gibbs.refit import refit_to_draws, refit_to_proposals
 from jaxord.gibbs.state import Info
 
 _MAX_ROUNDS = 6
@@ -43,7 +43,7 @@ def tune_and_sample(
     length = chunk_length(problem, chains)
     # Small data can afford long pilots and many steps per draw, and that is where they are needed.
     pilot = length * -(-int(np.clip(2**18 // cost, 500, 4000)) // (chains * length))
-    affordable = np.clip(2**15 / cost, 4, 32)
+    affordable = min(max(2**15 / cost, 4), 32)
     (pilot_key, hamiltonian_key, sampling_key), positions = _start(key, kernel.gaussian, chains)
 
     def pilot_round(last: _Round) -> _Round:
@@ -53,7 +53,9 @@ def tune_and_sample(
             return positions, tuple(part.swapaxes(0, 1) for part in to_host(proposals))
 
         positions, proposals = run_chunks(advance, last.positions, pilot, length)
-        gaussian, share, needed = refit_to_proposals(*to_host((last.kernel.gaussian, last.kernel.heavy_share)), *proposals)
+        gaussian, share, needed = refit_to_proposals(
+            *to_host((last.kernel.gaussian, last.kernel.heavy_share)), *proposals
+        )
         tuned = last.kernel._replace(gaussian=gaussian, heavy_share=share)
         return _Round(tuned, positions, last.number + 1, needed, last.steps_needed)
 
@@ -65,7 +67,7 @@ def tune_and_sample(
     last = repeat_while(improving, pilot_round, _Round(kernel, positions, 0, unknown, unknown))
 
     def sample_independently() -> tuple[Params, Info]:
-        kernel, sweeps = jax.device_put((last.kernel, thin * _whole(last.steps_needed)))
+        kernel, sweeps = jax.device_put((last.kernel, thin * _whole(last.steps_needed.clip(max=affordable))))
 
         def advance(positions: Array, number: Any) -> Any:
             return independence_chunk(sampling_key, number, kernel, positions, sweeps, length)[:2]
@@ -73,8 +75,10 @@ def tune_and_sample(
         flat, info = run_chunks(advance, last.positions, draws, length, progress)[1]
         return problem.unflatten(flat), info
 
+    # Invalid data gives NaN everywhere; the cheap kernel reports that soonest.
+    hopeless = namespace(last.kernel).isnan(to_host(last.kernel.gaussian.root)).any()
     return branch(
-        last.steps_needed <= affordable,
+        (last.steps_needed <= affordable) | hopeless,
         sample_independently,
         lambda: _sample_hamiltonian(hamiltonian_key, last.kernel, last.positions, draws, thin, progress),
     )

@@ -72,7 +72,7 @@ class _Constraints:
             worst = np.argsort(margins)[: 2 * column.size]
             violated = np.setdiff1d(worst[margins[worst] < -_TOLERANCE], self.active)
             if not violated.size:
-                return np.unique(column[(np.abs(direction) > _TOLERANCE) & (column >= 0)]).tolist()
+                return sorted({int(j) for j in column[np.abs(direction) > _TOLERANCE] if j >= 0})
             self.active = np.append(self.active, violated)
         return []
 
@@ -85,4 +85,4 @@ class _Constraints:
         moves = -(self.X @ direction[: self.p])[self.row]
         for v, by_cut in zip(self.V.T, direction[self.p :].reshape(-1, self.cuts), strict=True):
             moves += v[self.row] * by_cut[self.cut]
-        return self.sign * moves
+        return np.asarray(self.sign * moves)

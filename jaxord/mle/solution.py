@@ -108,7 +108,7 @@ def _solve(problem: Problem, max_iterations: int) -> _Optimum:
         optimum = optimum._replace(status=jnp.where(pressed, int(Status.BOUNDARY), optimum.status))
 
     # An empty level's width goes to zero, or an end threshold to infinity.
-    empty = (problem.level_counts() == 0).any()
+    empty = (problem.level_counts() == 0).any() & jnp.isfinite(size)
     return optimum._replace(status=jnp.where(empty, int(Status.SEPARATION), optimum.status))
 
 

@@ -5,12 +5,16 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.distributions import Distribution, constraints
+
+# Not `from numpyro.distributions import`: after ArviZ has registered NumPyro lazily, that loads it twice.
+from numpyro import distributions
 
 from jaxord.core import distribution
 
+constraints = distributions.constraints
 
-class Ordinal(Distribution):  # type: ignore[misc]
+
+class Ordinal(distributions.Distribution):  # type: ignore[misc]
     """Levels 0..K-1 given a linear predictor and K - 1 thresholds, accurate in the far tails."""
 
     arg_constraints: ClassVar[dict[str, Any]] = {

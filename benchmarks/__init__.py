@@ -1,0 +1,1 @@
+"""jaxord timed beside its peers. docs/performance.md gives the method and the results."""

@@ -1,0 +1,85 @@
+"""One measurement in a process of its own: `python -m benchmarks.contenders TASK WORKLOAD SEED CHAINS`."""
+
+import json
+import sys
+
+import numpy as np
+
+from benchmarks import workloads
+from benchmarks.clock import least_ess, median_time, timed
+
+
+def _model(data):
+    import jaxord as jo
+
+    return jo.Model(workloads.formula(data), data, link="probit")
+
+
+def gibbs(data, chains):
+    """A whole repeat `fit()`, with enough draws to last a second."""
+    model, draws = _model(data), 1000
+    model.fit(chains=chains)
+    while True:
+        fit, seconds = timed(lambda draws=draws: model.fit(draws=draws, chains=chains, seed=1))
+        if seconds["wall"] >= 1:
+            return seconds | {"work": least_ess(fit.uncertainty.flat[..., : fit.n_params])}
+        draws *= max(2, int(1.2 / seconds["wall"]))
+
+
+def albert_chib(data, chains):
+    import warnings
+
+    warnings.simplefilter("ignore")  # it will not converge; only its iterations are counted
+    model, draws = _model(data), max(2_000_000 // len(data), 250)
+    model.fit("albert-chib", draws=10, chains=chains, warmup=0)
+    seconds = timed(lambda: model.fit("albert-chib", draws=draws, chains=chains, warmup=0))[1]
+    return seconds | {"work": draws * chains}
+
+
+def mle(data, chains):
+    _model(data).fit("mle")
+    return median_time(lambda: _model(data).fit("mle"), 3)
+
+
+def loo(data, chains):
+    _model(data).fit().loo()
+    fit = _model(data).fit(seed=1)
+    result, seconds = timed(fit.loo)
+    return seconds | {"check": result.elpd}
+
+
+def arviz_loo(data, chains):
+    import arviz_base
+    import arviz_stats
+    from scipy.special import ndtr
+
+    params = _model(data).fit(seed=1).params
+    ends = np.pad(params.thresholds, [(0, 0), (0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
+    eta, y = params.coef @ data[workloads.predictors(data)].to_numpy().T, data.y.to_numpy()
+    log_lik = np.log(ndtr(ends[..., y + 1] - eta) - ndtr(ends[..., y] - eta))
+    tree = arviz_base.from_dict({"posterior": {"coef": params.coef}, "log_likelihood": {"y": log_lik}})
+    result, seconds = timed(lambda: arviz_stats.loo(tree))
+    return seconds | {"check": float(result.elpd)}
+
+
+def first_gibbs(data, chains):
+    _model(data).fit().summary()
+    return {}
+
+
+def first_numpyro(data, chains):
+    from benchmarks.numpyro_peer import first_fit
+
+    first_fit(data, chains).print_summary()
+    return {}
+
+
+def numpyro(data, chains):
+    from benchmarks.numpyro_peer import sampling_alone
+
+    return sampling_alone(data, chains)
+
+
+if __name__ == "__main__":
+    task, workload, seed, chains = sys.argv[1:]
+    print(json.dumps(globals()[task](workloads.load(workload, int(seed)), int(chains))))

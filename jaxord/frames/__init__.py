@@ -1,0 +1,5 @@
+"""From a formula and a data frame to a `Problem`, with every check on users' input."""
+
+from jaxord.frames.model_frame import ModelFrame
+
+__all__ = ["ModelFrame"]

@@ -1,0 +1,93 @@
+"""A user's frame as pandas: finding its columns, and its complete rows."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxord.errors import InputError, listing
+
+
+def as_pandas(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, Mapping):
+        try:
+            return pd.DataFrame(data, index=[0] if all(map(np.isscalar, data.values())) else None)
+        except ValueError as error:
+            raise InputError(f"The dict is not a table: {error}.") from None
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError(f"The data must be a pandas or polars DataFrame, not {type(data).__name__}.")
+    # Column by column, because `to_pandas` needs pyarrow.
+    columns = {}
+    for name, dtype in frame.schema.items():
+        values = frame[name].to_numpy()
+        is_enum = isinstance(dtype, nw.Enum)
+        columns[name] = pd.Categorical(values, dtype.categories, ordered=True) if is_enum else values  # type: ignore[attr-defined]
+    return pd.DataFrame(columns)
+
+
+def require_columns(frame: pd.DataFrame, names: Sequence[str]) -> None:
+    found = [str(column) for column in frame.columns]
+    for name in names:
+        if name not in frame.columns:
+            by_key = {column.strip().casefold(): column for column in found}
+            near = difflib.get_close_matches(str(name).casefold(), by_key, n=1, cutoff=0.5)
+            hint = f" The nearest is '{by_key[near[0]]}'." if near else ""
+            if len(found) == 1 and any(mark in found[0] for mark in ";\t,|"):
+                hint += " The file may have been read with the wrong separator: see `sep`."
+            elif any(column.startswith("Unnamed: ") for column in found[1:]):
+                hint += " If the file has a title above its header, see `skiprows`."
+            elif near and not by_key[near[0]].replace(".", "_").isidentifier():
+                hint += " In a formula, such a name goes in backticks."
+            raise InputError(f"There is no column '{name}'. The columns are {listing(found, 20)}.{hint}")
+        if found.count(name) > 1:
+            raise InputError(f"{found.count(name)} columns are named '{name}'. Drop or rename all but one.")
+
+
+def is_blank(column: pd.Series) -> NDArray[np.bool_]:
+    """Missing, or text with nothing in it."""
+    if column.dtype.kind in "biufmM":
+        blank = column.isna().to_numpy()
+        return np.asarray(
+            blank | np.isnan(column.to_numpy(float, na_value=np.nan)) if column.dtype.kind == "f" else blank
+        )
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:
+        raise InputError(f"Column '{column.name}' holds lists or other objects, not numbers or labels.") from None
+    empty = [isinstance(value, str) and not value.strip() for value in values]
+    return np.array([*empty, True])[codes]
+
+
+def rows_of(frame: pd.DataFrame | pd.Series, mask: Any) -> str:
+    """Names the rows in `mask` for a message."""
+    labels = frame.index[mask]
+    return f"row{'s' * (len(labels) > 1)} {listing(labels)}"
+
+
+def complete_rows(frame: pd.DataFrame, names: Sequence[str], missing: str) -> pd.DataFrame:
+    """Without the rows that are wholly empty and, if `missing` is "drop", those with gaps in `names`."""
+    gaps = {name: is_blank(frame[name]) for name in names}
+    incomplete = np.logical_or.reduce(list(gaps.values()))
+    if not incomplete.any():
+        return frame
+    empty = np.logical_and.reduce(list(gaps.values())) & (frame.shape[1] > 1)
+    empty[empty] = frame[empty].map(lambda v: not v.strip() if isinstance(v, str) else pd.isna(v) is True).all(axis=1)
+    if missing == "error":
+        reports = [
+            f"'{name}' has {mask.sum():,} missing value{'s' * bool(mask.sum() > 1)} ({rows_of(frame, mask)})"
+            for name, gap in gaps.items()
+            if (mask := gap & ~empty).any()
+        ]
+        if reports:
+            raise InputError(
+                f"Column {'; '.join(reports)}. Pass missing='drop' to leave those rows out. If the file has "
+                "labels such as None or NA there, read it with keep_default_na=False."
+            )
+    return frame[~incomplete]

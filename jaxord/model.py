@@ -1,0 +1,118 @@
+"""From a formula and a frame to a fit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from jaxord.core.prior_density import default_scale
+from jaxord.core.problem import Problem
+from jaxord.errors import InputError, listing
+from jaxord.frames import ModelFrame
+from jaxord.results import Fit
+from jaxord.results.fitting import fit_frame
+
+
+class Model:
+    """An ordinal regression. A positive coefficient moves the response towards higher levels.
+
+    Args:
+        formula: such as "y ~ x * g + bs(z, df=4) + offset(o)", or "counts(low, mid, high) ~ x".
+        data: a pandas or polars frame.
+        family: "cumulative" or "sequential".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
+        levels: lowest first; needed unless the response is numeric, boolean or an ordered categorical.
+        weights: a column that says how many units each row stands for.
+        nonparallel: True, or some of the terms as "x + g": one coefficient per cutpoint or stage.
+        priors: from "coef", "thresholds" or one coefficient's name to a `jaxord.priors` object.
+        missing: "error", or "drop" to leave out rows with gaps in the columns used.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        family: str = "cumulative",
+        link: str = "logit",
+        levels: Sequence[Any] | None = None,
+        weights: str | None = None,
+        nonparallel: bool | str | Sequence[str] | None = None,
+        scale: str | None = None,
+        thresholds: str = "flexible",
+        priors: Mapping[str, Any] | None = None,
+        missing: str = "error",
+    ) -> None:
+        if scale is not None or thresholds != "flexible":
+            raise InputError("Scale terms and structured thresholds are not supported yet.")
+        self.frame = ModelFrame.build(
+            formula,
+            data,
+            family=family,
+            link=link,
+            levels=levels,
+            weights=weights,
+            nonparallel=nonparallel,
+            priors=priors,
+            missing=missing,
+        )
+
+    def fit(
+        self,
+        method: str = "gibbs",
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Any = 0,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> Fit:
+        """Fits the model, and warns if the result should not be trusted.
+
+        Args:
+            method: "gibbs", "albert-chib", "nuts" or "mle".
+            draws: per chain.
+            seed: a whole number or a JAX key.
+            progress: whether to show a bar; by default only for a long run in a terminal or notebook.
+            options: `thin` (gibbs, albert-chib), `warmup` (albert-chib, nuts), `target_accept` (nuts)
+                or `max_iterations` (mle).
+        """
+        return fit_frame(self.frame, method, draws, chains, seed, progress, options)
+
+    @property
+    def problem(self) -> Problem:
+        """The same model for the array layer."""
+        return self.frame.problem
+
+    @property
+    def levels(self) -> list[Any]:
+        return list(self.frame.levels)
+
+    def counts(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """The units at each level, overall or for each value of the columns `by`."""
+        return self.frame.counts(by)
+
+    def at_risk(self) -> pd.DataFrame:
+        """For each stage of a sequential model, the units that reached it, stopped at it and passed it."""
+        counts = self.counts().to_numpy()[0]
+        reached = counts[::-1].cumsum()[::-1]
+        columns = {"at_risk": reached[:-1], "stopped": counts[:-1], "passed": reached[1:]}
+        return pd.DataFrame(columns, pd.Index(self.frame.cutpoints, name="stage"))
+
+    def __repr__(self) -> str:
+        frame, problem = self.frame, self.problem
+        levels = [str(level) for level in frame.levels]
+        priors = {
+            "coef": f"default, Normal(0, {default_scale(problem.link):.3g}) per SD of the decorrelated predictors",
+            "thresholds": "default, a weak Dirichlet on the levels' shares",
+        }
+        lines = {
+            "model": f"{problem.family} {problem.link}",
+            "levels": " < ".join(levels if len(levels) <= 12 else [*levels[:3], "...", *levels[-3:]]),
+            "data": f"{frame.units:,} units in {len(frame.data):,} rows"
+            + f", {frame.dropped:,} left out" * bool(frame.dropped),
+            "parallel": listing(frame.parallel_names, 12),
+            "nonparallel": listing(frame.nonparallel_names, 12),
+            "priors": f"\n{'':15}".join(f"{name}: {prior}" for name, prior in (priors | dict(frame.priors)).items()),
+        }
+        return "\n".join([frame.formula, *(f"  {name:12} {text}" for name, text in lines.items() if text)])

@@ -1,0 +1,63 @@
+"""The distribution of parameters: from draws, or the normal approximation of a fit by `mle`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.stats import gaussian_kde, norm
+
+from jaxord.errors import InputError, listing
+from jaxord.plots import style
+from jaxord.results import Fit
+from jaxord.results.uncertainty import Draws, Floats
+
+
+def densities(fit: Fit, parameters: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
+    """The densities of `parameters`, named as in the summary; by default, of all but the thresholds."""
+    if parameters is None:
+        parameters = fit.frame.names[len(fit.frame.cutpoints) :] or fit.frame.names
+    parameters = [parameters] if isinstance(parameters, str) else parameters
+    curves = [_density(fit, _spread(fit, name)) for name in parameters]
+    ax, lines = _density_axes(fit, ax), []
+    for i, (grid, density) in enumerate(curves):
+        color = style.DISTINCT[i % len(style.DISTINCT)]
+        ax.fill_between(grid, density, color=color, alpha=0.2, linewidth=0)
+        lines += ax.plot(grid, density, color=color)
+    ax.legend(lines, [style.text(name) for name in parameters], frameon=False)
+    ax.set(xlabel="value", ylim=(0, None))
+    return ax
+
+
+def difference(fit: Fit, first: str, second: str, *, ax: Axes | None = None) -> Axes:
+    """The density of `first` minus `second`, shaded where it is positive."""
+    spread = _spread(fit, first) - _spread(fit, second)
+    grid, density = _density(fit, spread)
+    ax = _density_axes(fit, ax)
+    ax.plot(grid, density, color="0.15")
+    ax.fill_between(grid, density, where=(grid >= 0).tolist(), color="0.15", alpha=0.2, linewidth=0)
+    ax.axvline(0, color="0.4", linestyle=":")
+    if isinstance(fit.uncertainty, Draws):
+        ax.annotate(f"P(> 0) = {np.mean(spread > 0):.3f}", (0.98, 0.95), xycoords="axes fraction", ha="right", va="top")
+    ax.set(xlabel=f"{style.text(first)} \N{MINUS SIGN} {style.text(second)}", ylim=(0, None))
+    return ax
+
+
+def _spread(fit: Fit, name: str) -> Floats:
+    if name not in fit.frame.names:
+        raise InputError(f"There is no parameter {name!r}. They are {listing(fit.frame.names, 20)}.")
+    return fit.uncertainty.points[:, fit.frame.names.index(name)]
+
+
+def _density(fit: Fit, spread: Floats) -> tuple[Any, Any]:
+    estimate, sd, lower, upper = fit.uncertainty.summarize(spread, "identity", 0.9995)
+    if not sd > 0:
+        raise InputError("That quantity does not vary, so it has no density.")
+    grid = np.linspace(lower, upper, 400)
+    return grid, gaussian_kde(spread)(grid) if isinstance(fit.uncertainty, Draws) else norm.pdf(grid, estimate, sd)
+
+
+def _density_axes(fit: Fit, ax: Axes | None) -> Axes:
+    ax = style.axes(ax)
+    ax.set(yticks=[], ylabel="posterior density" if isinstance(fit.uncertainty, Draws) else "normal approximation")
+    return ax

@@ -1,0 +1,82 @@
+"""The share of each level against a predictor: as observed, and as fitted."""
+
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from jaxord.errors import InputError, listing
+from jaxord.frames import ModelFrame
+from jaxord.frames.columns import holds_numbers
+from jaxord.frames.table import require_columns
+from jaxord.plots import style
+from jaxord.results import Fit, predictions
+
+_MOST_GROUPS = 20
+_BINS = 10
+
+
+class HasFrame(Protocol):
+    @property
+    def frame(self) -> ModelFrame: ...
+
+
+def observed(model: HasFrame, by: str, *, ax: Axes | None = None) -> Axes:
+    """Stacked bars of the levels' observed shares for each value of `by`, from a model or a fit."""
+    counts = _grouped_counts(model.frame, by)
+    ax, totals = style.axes(ax), counts.sum(axis=1).to_numpy()
+    shares = counts.to_numpy() / totals[:, None]
+    for share, top, color in zip(shares.T, shares.cumsum(1).T, style.level_colors(counts.shape[1]), strict=True):
+        bars = ax.bar(range(len(counts)), share, bottom=top - share, color=color)
+    ax.bar_label(bars, [f"{total:,.10g}" for total in totals.round(1)], fontsize="x-small", color="0.35", padding=2)
+    style.label_positions(ax, list(counts.index))
+    ax.set(xlabel=style.text(by), ylabel="observed share (units above each bar)", ylim=(0, 1.07))
+    style.level_key(ax, model.frame.levels, model.frame.response.name)
+    return ax
+
+
+def curves(fit: Fit, variable: str, *, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+    """Each level's fitted probability against `variable`, with a band, over the observed shares.
+
+    The curves average over the data's other predictors. The dots are raw shares, with an area that
+    follows their number of units, so they differ from the curves where predictors are correlated.
+    """
+    frame = fit.frame
+    if variable not in frame.design.variables:
+        raise InputError(f"'{variable}' is not among the model's predictors: {listing(frame.design.variables)}.")
+    counts = _grouped_counts(frame, variable)
+    continuous = frame.design.is_continuous(variable)
+    column = frame.data[variable]
+    grid = np.linspace(float(column.min()), float(column.max()), 50) if continuous else list(counts.index)
+    fitted = predictions.curves(frame, fit.uncertainty, variable, grid, prob)
+
+    ax, totals = style.axes(ax), counts.sum(axis=1).to_numpy()
+    for k, color in enumerate(style.level_colors(len(frame.levels))):
+        estimate, _, lower, upper = fitted[:, k].T
+        if continuous:
+            places = counts.index.to_numpy(float)
+            ax.fill_between(grid, lower, upper, color=color, alpha=0.22, linewidth=0)
+            ax.plot(grid, estimate, color=color)
+        else:
+            places = np.arange(len(grid)) + 0.6 * ((k + 0.5) / len(frame.levels) - 0.5)
+            ax.vlines(places, lower, upper, color=color, alpha=0.35, linewidth=5)
+            ax.plot(places, estimate, "_", color=color, markersize=14)
+        sizes = 8 + 70 * totals / totals.max()
+        ax.scatter(places, counts.iloc[:, k] / totals, sizes, color=color, edgecolor="white", zorder=3, clip_on=False)
+    if not continuous:
+        style.label_positions(ax, list(grid))
+    ax.set(xlabel=style.text(variable), ylabel=f"probability ({prob:.0%} band) and observed share", ylim=(0, None))
+    style.level_key(ax, frame.levels, frame.response.name)
+    return ax
+
+
+def _grouped_counts(frame: ModelFrame, by: str) -> pd.DataFrame:
+    """Many distinct numbers are put in bins of about equal size, each labelled by its mean."""
+    require_columns(frame.data, [by])
+    column = frame.data[by]
+    if column.nunique() > _MOST_GROUPS and column.dtype != "category" and holds_numbers(column):
+        numbers = column.astype(float)
+        column = numbers.groupby(pd.qcut(numbers, _BINS, labels=False, duplicates="drop").to_numpy()).transform("mean")
+    counts = frame.counts(column)
+    return counts[counts.sum(axis=1) > 0]

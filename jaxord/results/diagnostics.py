@@ -1,0 +1,58 @@
+"""Whether chains have converged. The statistics are ArviZ's: rank-normalised R-hat, bulk and tail ESS."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.results.uncertainty import Floats
+
+LEAST_ESS = 400
+MOST_R_HAT = 1.02
+_BATCHES = 40
+
+
+def array_stats() -> Any:
+    from arviz_stats.base import array_stats  # takes a second to import, which a plain fit can skip
+
+    return array_stats
+
+
+def convergence_table(flat: Floats, names: Sequence[str]) -> pd.DataFrame:
+    """From (chains, draws, parameters). A single chain's R-hat compares its halves."""
+    stats, values = array_stats(), np.ascontiguousarray(np.moveaxis(flat, 2, 0))
+    half = values.shape[-1] // 2
+    split = values if len(flat) > 1 else values[:, 0, : 2 * half].reshape(len(values), 2, half)
+    with np.errstate(all="ignore"):
+        columns = {
+            "ess_bulk": stats.ess(values, method="bulk"),
+            "ess_tail": stats.ess(values, method="tail", prob=(0.05, 0.95)),
+            "r_hat": stats.rhat(split),
+        }
+    return pd.DataFrame(columns, index=list(names))
+
+
+def unconverged(flat: Floats, names: Sequence[str]) -> pd.DataFrame:
+    """The worst few parameters that fail, worst first. A NaN statistic fails."""
+    # ArviZ can take longer than the sampling, so it sees only what a rough ESS leaves in doubt.
+    rough = _batch_means_ess(flat)
+    doubtful = [j for j in np.argsort(rough)[:12] if rough[j] < 3 * LEAST_ESS]
+    if not doubtful:
+        return pd.DataFrame()
+    table = convergence_table(flat[:, :: -(-flat.shape[1] // 4000), doubtful], [names[j] for j in doubtful])
+    table["ess"] = table[["ess_bulk", "ess_tail"]].min(axis=1, skipna=False)
+    return table[~((table.ess >= LEAST_ESS) & (table.r_hat <= MOST_R_HAT))].sort_values("ess", na_position="first")
+
+
+def _batch_means_ess(flat: Floats) -> Floats:
+    """The smaller of the effective sizes of each parameter and of its square; 0 if there is none."""
+    chains, draws, count = flat.shape
+    batches = max(_BATCHES // chains, 2)
+    if draws < 10 * batches:
+        return np.zeros(count)
+    values = np.moveaxis(flat[:, : draws - draws % batches], 2, 0).reshape(count, chains * batches, -1)
+    values = values - values.mean((1, 2), keepdims=True)
+    with np.errstate(all="ignore"):
+        sizes = [part.var((1, 2)) / part.mean(2).var(1, ddof=1) for part in (values, values * values)]
+    return np.asarray(np.nan_to_num(np.minimum(*sizes) * chains * batches, nan=0, posinf=0))

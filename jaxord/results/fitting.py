@@ -1,0 +1,115 @@
+"""Runs an engine on a model frame, and turns its status codes into messages."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from jaxord import gibbs, mle
+from jaxord.core.chains import Progress, check_count
+from jaxord.core.status import Status
+from jaxord.core.tracing import to_host
+from jaxord.errors import FitError, InputError, listing, require_choice, warn
+from jaxord.frames import ModelFrame
+from jaxord.frames.limits import MAX_STORED_VALUES
+from jaxord.results import estimability
+from jaxord.results.diagnostics import LEAST_ESS, MOST_R_HAT, unconverged
+from jaxord.results.fit import Fit
+from jaxord.results.precision import as_key, in_double_precision
+from jaxord.results.uncertainty import Asymptotic, Draws
+
+_OPTIONS = {
+    "gibbs": ("thin",),
+    "albert-chib": ("warmup", "thin"),
+    "nuts": ("warmup", "target_accept"),
+    "mle": ("max_iterations",),
+}
+
+
+@in_double_precision
+def fit_frame(
+    frame: ModelFrame, method: str, draws: int, chains: int, seed: Any, progress: bool | None, options: dict[str, Any]
+) -> Fit:
+    require_choice("method", method, _OPTIONS)
+    if unknown := options.keys() - set(_OPTIONS[method]):
+        raise InputError(f"{method} has no option {listing(unknown)}; it takes {listing(_OPTIONS[method])}.")
+    if method == "mle":
+        return _maximize(frame, options)
+
+    check_count("draws", draws, 1)
+    check_count("chains", chains, 1)
+    if (size := draws * chains * len(frame.names)) > MAX_STORED_VALUES:
+        raise InputError(f"That would store {size:,} values, and the limit is {MAX_STORED_VALUES:,}. Draw fewer.")
+    key = as_key(seed)
+    estimability.check_posterior(frame)
+    run, target = _sampler(frame, method)
+    with _progress_bar(method, progress) as report:
+        params, info = to_host(run(key, target, draws, chains, progress=report, **options))
+    fit = Fit(frame, method, Draws(params.flatten()), info._asdict())
+    check_run(fit)
+    return fit
+
+
+def _sampler(frame: ModelFrame, method: str) -> tuple[Callable[..., Any], Any]:
+    problem = frame.merged[0]
+    if method == "nuts":
+        from jaxord import nuts  # NumPyro is slow to import
+
+        return nuts.run, problem
+    return gibbs.run, gibbs.blocked(problem) if method == "gibbs" else gibbs.albert_chib(problem)
+
+
+@contextmanager
+def _progress_bar(method: str, shown: bool | None) -> Iterator[Progress | None]:
+    """By default it appears in a terminal or a notebook, once a run has taken a few seconds."""
+    if not (sys.stderr.isatty() or "ipykernel" in sys.modules if shown is None else shown):
+        yield None
+        return
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}% {bar} {elapsed}<{remaining}"
+    with tqdm(total=1.0, desc=method, bar_format=layout, delay=0 if shown else 4, leave=False, miniters=0) as bar:
+        yield lambda done: bar.update(done - bar.n)
+
+
+def _maximize(frame: ModelFrame, options: dict[str, Any]) -> Fit:
+    estimability.require_filled_levels(frame)
+    solution = to_host(mle.fit(frame.merged[0], **options))
+    if not solution.converged:
+        raise estimability.explain_failure(frame, Status(int(solution.status)), int(solution.iterations))
+    if solution.status == Status.BOUNDARY:
+        warn(
+            f"The curves of the nonparallel terms ({listing(frame.nonparallel_names)}) touch within the data: the "
+            "estimate is on the boundary, where standard errors and tests do not hold. Make fewer terms "
+            "nonparallel, or use family='sequential', whose curves cannot cross."
+        )
+    stats = {"loglik": solution.loglik, "iterations": solution.iterations}
+    return Fit(frame, "mle", Asymptotic(solution.params.flatten(), solution.cov_root), stats)
+
+
+def check_run(fit: Fit) -> None:
+    """Raises if the draws are unusable, and warns if they are doubtful."""
+    flat, names = fit.uncertainty.flat, fit.frame.names
+    if not np.isfinite(flat).all():
+        broken = [name for j, name in enumerate(names) if not np.isfinite(flat[..., j]).all()]
+        raise FitError(
+            f"{fit.method} gave draws of {listing(broken)} that are not finite. Check the priors and offsets."
+        )
+    if divergences := int(np.sum(fit.stats.get("diverging", 0))):
+        warn(
+            f"nuts had {divergences:,} divergent transitions, so it may miss part of the posterior. "
+            "Raise target_accept, to 0.99 say, or use gibbs."
+        )
+    if (failures := np.mean(fit.stats.get("failures", 0))) > 0.05:
+        warn(f"{failures:.0%} of the proposals of {fit.method} had no finite density. Check the result against nuts.")
+    if len(table := unconverged(flat, names)):
+        remedy = "Raise `draws`, or tighten the priors of those parameters."
+        if fit.method == "albert-chib":
+            remedy = "This sampler mixes slowly: use gibbs, or raise `thin` and `warmup`."
+        warn(
+            f"{fit.method} has not converged for {listing(table.index, 4)}: the effective sample size is down to "
+            f"{table.ess.min(skipna=False):.0f} (want {LEAST_ESS}) and R-hat up to {table.r_hat.max(skipna=False):.3f} "
+            f"(want {MOST_R_HAT}). {remedy}"
+        )

@@ -1,0 +1,37 @@
+"""Draws as an ArviZ `DataTree`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxord.frames import ModelFrame
+from jaxord.results.uncertainty import Draws, Floats
+
+_ARVIZ_NAMES = {"acceptance": "acceptance_rate", "gradients": "n_steps", "steps": "metropolis_steps"}
+
+
+def to_data_tree(frame: ModelFrame, draws: Draws, stats: Mapping[str, Floats]) -> Any:
+    from arviz_base import from_dict  # slow to import
+
+    params = frame.problem.unflatten(draws.flat)  # type: ignore[arg-type]
+    groups = {
+        "posterior": {name: values for name, values in params._asdict().items() if values.size},
+        "sample_stats": {_ARVIZ_NAMES.get(name, name): values for name, values in stats.items()},
+        "observed_data": {"y": frame.response.code},
+        "constant_data": {"weight": frame.response.weight},
+    }
+    coords = {
+        "cutpoint": frame.cutpoints,
+        "term": frame.parallel_names,
+        "nonparallel_term": frame.nonparallel_names,
+        "observation": np.arange(len(frame.response.code)),
+    }
+    dims = {
+        "thresholds": ["cutpoint"],
+        "coef": ["term"],
+        "nonparallel": ["nonparallel_term", "cutpoint"],
+        "y": ["observation"],
+        "weight": ["observation"],
+    }
+    return from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])

@@ -1,0 +1,56 @@
+"""The latent values behind the observations, drawn after the fit from their exact conditional."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxord.core.latent import draw_latent
+from jaxord.core.problem import Problem
+from jaxord.core.tracing import compiled
+from jaxord.frames import ModelFrame
+from jaxord.results.uncertainty import Asymptotic, Draws, Uncertainty, as_table, crossed_index, row_blocks
+
+_DRAWS_AT_AN_ESTIMATE = 2000
+
+
+def latent(frame: ModelFrame, uncertainty: Uncertainty, key: Array, raw: bool, prob: float) -> pd.DataFrame:
+    draws = uncertainty
+    if isinstance(draws, Asymptotic):
+        draws = Draws(np.tile(draws.flat, (1, _DRAWS_AT_AN_ESTIMATE, 1)))
+    # Identical observations have one distribution, but raw draws must be independent.
+    problem, which = (frame.problem, slice(None)) if raw else frame.merged
+
+    pieces = []
+    for number, (block, count) in enumerate(row_blocks(problem, len(draws.points) * len(frame.cutpoints))):
+        values = np.asarray(_draw(key, number, block, draws.points))[:count]
+        pieces.append(values if raw else draws.summarize(values, "identity", prob))
+    values = np.concatenate(pieces)[which]
+
+    index, reached = frame.observations, np.ones(len(values), bool)
+    if frame.problem.family == "sequential":
+        index = crossed_index(index, "cutpoint", frame.cutpoints)
+        reached = (np.arange(len(frame.cutpoints)) <= frame.response.code[:, None]).ravel()
+    values, index = values.reshape(len(index), -1)[reached], index[reached]
+    if not raw:
+        return as_table(values, index)
+    return pd.DataFrame(values.T, draw_index(draws), index)
+
+
+def draw_index(draws: Draws) -> pd.MultiIndex:
+    return pd.MultiIndex.from_product(map(range, draws.flat.shape[:2]), names=["chain", "draw"])
+
+
+@compiled()
+def _draw(key: Array, number: int, problem: Problem, points: Any) -> Array:
+    keys = jax.random.split(jax.random.fold_in(key, number), len(points))
+
+    def draw(key: Array, flat: Array) -> Array:
+        params = problem.unflatten(flat)
+        values = draw_latent(key, problem, params)
+        # A stage's own effects belong to its latent value, which then faces the plain threshold.
+        return values + problem.rows.Z @ params.nonparallel if problem.family == "sequential" else values
+
+    return jax.vmap(draw, out_axes=-1)(keys, points)

@@ -1,0 +1,107 @@
+"""Leave-one-out cross-validation, one unit at a time, without refitting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from jaxord.core.likelihood import cells_per_row, row_log_probs
+from jaxord.core.problem import Problem
+from jaxord.errors import InputError, listing, warn
+from jaxord.frames import ModelFrame
+from jaxord.results.diagnostics import array_stats
+from jaxord.results.uncertainty import Draws, Floats, row_blocks
+
+_LEAST_DRAWS = 100
+_UNRELIABLE_K = 0.7
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo:
+    elpd: float
+    """Expected log predictive density, by Pareto-smoothed importance sampling."""
+    se: float
+    p_loo: float
+    lpml: float
+    """The sum of log CPO: the same quantity by plain importance sampling."""
+    pointwise: pd.DataFrame
+    """For one unit of each observation: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its `weight`."""
+
+    def __repr__(self) -> str:
+        return (
+            f"Leave-one-out: elpd {self.elpd:.2f} (se {self.se:.2f}), p_loo {self.p_loo:.2f}, "
+            f"LPML {self.lpml:.2f}, largest Pareto k {self.pointwise.pareto_k.max():.2f}"
+        )
+
+
+def leave_one_out(frame: ModelFrame, draws: Draws) -> Loo:
+    weights = frame.response.weight
+    if (weights != np.round(weights)).any():
+        raise InputError("LOO leaves out one unit at a time, so the weights must be whole numbers.")
+    if len(draws.points) < _LEAST_DRAWS:
+        raise InputError(f"LOO needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws.points)}.")
+    problem, which = frame.merged
+    values = _pointwise(problem, draws)[which]
+    return assemble(values[weights > 0], weights[weights > 0], frame.observations[weights > 0])
+
+
+def assemble(values: Floats, weights: Floats, index: pd.Index) -> Loo:
+    pointwise = pd.DataFrame(values, index, ["elpd", "p_loo", "log_cpo", "pareto_k"])
+    pointwise.insert(2, "cpo", np.exp(pointwise.log_cpo))
+    pointwise["weight"] = weights
+    if len(unreliable := pointwise[~(pointwise.pareto_k <= _UNRELIABLE_K)]):
+        warn(
+            f"LOO is unreliable for {index.names[0]} {listing(unreliable.index)}: Pareto k is up to "
+            f"{unreliable.pareto_k.max():.2f}, above {_UNRELIABLE_K}. The fit leans heavily on those "
+            "observations; check them, or refit without each to score it."
+        )
+    elpd, p_loo, lpml = (float(weights @ pointwise[name]) for name in ("elpd", "p_loo", "log_cpo"))
+    return Loo(elpd, standard_error(pointwise.elpd.to_numpy(), weights), p_loo, lpml, pointwise)
+
+
+def standard_error(values: Floats, weights: Floats) -> float:
+    """Of the weighted sum, each value standing for `weights` independent units."""
+    return float(np.sqrt(weights @ np.square(values - np.average(values, weights=weights))))
+
+
+def _pointwise(problem: Problem, draws: Draws) -> Floats:
+    blocks = row_blocks(problem, len(draws.points) * cells_per_row(problem))
+    return np.concatenate([smooth(draws.spread(row_log_probs, block)[:count]) for block, count in blocks])
+
+
+def smooth(log_lik: Floats) -> Floats:
+    """From (units, draws) log-likelihoods: each unit's elpd, p_loo, log CPO and Pareto k."""
+    count = log_lik.shape[1]
+    tail = int(min(count / 5, 3 * count**0.5))
+    with np.errstate(all="ignore"):
+        ordered = np.partition(log_lik, tail, axis=1)
+        least, most = ordered.min(1, keepdims=True), ordered.max(1, keepdims=True)
+        ratios = np.exp(least - ordered)
+        in_sample = most[:, 0] + np.log(np.exp(ordered - most).mean(1))
+        log_cpo = least[:, 0] - np.log(ratios.mean(1))
+
+        # Smoothing changes only the largest ratios. The rest each add the same to the numerator.
+        lowest = np.sort(ordered[:, : tail + 1], axis=1)
+        largest, pareto_k = _smooth_tail(lowest, count)
+        numerator = np.logaddexp(logsumexp(largest + lowest[:, :tail] - least, 1), np.log(count - tail))
+        elpd = least[:, 0] + numerator - np.log(np.exp(largest).sum(1) + ratios[:, tail:].sum(1))
+    return np.column_stack([elpd, in_sample - elpd, log_cpo, pareto_k])
+
+
+def _smooth_tail(lowest: Floats, count: int) -> tuple[Floats, Floats]:
+    """From sorted log-likelihoods that end at the cutoff: smoothed log ratios, the largest raw one being 0."""
+    tail = lowest.shape[1] - 1
+    raw = lowest[:, :1] - lowest
+    log_ratios, pareto_k = raw[:, :tail].copy(), np.zeros(len(raw))
+    # ArviZ refuses a constant tail, as when a probability has rounded to one; it needs no smoothing.
+    varies = np.isfinite(raw).all(1) & (log_ratios.min(1) < -1e-12)
+    if varies.any():
+        # ArviZ takes the tail to be a fifth of a short sample: it gets ours, padded with the cutoff.
+        padded = np.pad(lowest[varies], [(0, 0), (0, 4 * tail - 1)], mode="edge")
+        smoothed, pareto_k[varies] = array_stats().psislw(padded, r_eff=1 / count, axis=-1)
+        smoothed = np.sort(smoothed, axis=1)[:, ::-1]
+        log_ratios[varies] = smoothed[:, :tail] - smoothed[:, -1:] + raw[varies, -1:]
+    # No Pareto fits a tail of tied values. That is harmless only if the ratios are even.
+    tied = np.isnan(pareto_k) | ~varies
+    return log_ratios, np.where(tied, np.where(raw[:, -1] > -1, 0, np.inf), pareto_k)

@@ -1,0 +1,35 @@
+"""Double precision for the frame layer, without touching the caller's JAX settings."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+
+from jaxord.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def in_double_precision(function: Callable[P, T]) -> Callable[P, T]:
+    """The scope is per thread and ends with the call, so results must leave as NumPy arrays."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return call
+
+
+def as_key(seed: Any) -> jax.Array:
+    if isinstance(seed, int | np.integer) and -(2**63) <= seed < 2**63:
+        return jax.random.key(int(seed))
+    if isinstance(seed, jax.Array) and seed.shape == () and jax.numpy.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        return seed
+    if isinstance(seed, jax.Array | np.ndarray) and seed.shape == (2,) and seed.dtype == np.uint32:
+        key: jax.Array = jax.random.wrap_key_data(jax.numpy.asarray(seed))
+        return key
+    raise InputError(f"seed must be a whole number or a JAX key, not {seed!r}.")

@@ -1,0 +1,100 @@
+import jax
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from jaxord import InputError, core
+from jaxord.core.derivatives import expand_likelihood, sampling_likelihood
+
+MODELS = [(family, link) for family in ("cumulative", "sequential") for link in oracle.NOISE]
+CUTS = np.array([-1.0, 0.2, 0.9])
+probs = jax.jit(core.probs, static_argnums=(2, 3))
+
+
+@pytest.mark.parametrize(("family", "link"), MODELS)
+def test_probabilities_match_scipy(family, link, x64):
+    eta, scale = np.array([-2, 0, 0.7, 3]), np.array([1, 2, 0.5, 1.5])
+    expected = oracle.level_probs((CUTS[:, None] - eta) / scale, family, link).T
+    np.testing.assert_allclose(probs(eta, CUTS, family, link, scale), expected, rtol=1e-11)
+    log_prob = jax.jit(core.log_prob, static_argnums=(3, 4))
+    for cuts in (CUTS, np.tile(CUTS, (4, 1))):
+        np.testing.assert_allclose(np.exp(log_prob(np.arange(4), eta, cuts, family, link, scale)), np.diag(expected))
+
+
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@given(st.sampled_from(MODELS), st.floats(-60, 60), st.lists(st.floats(1e-6, 10), min_size=3, max_size=3))
+def test_probabilities_sum_to_one(model, eta, gaps):
+    values = np.asarray(probs(np.float32(eta), np.cumsum(gaps, dtype=np.float32), *model))
+    assert (values >= 0).all()
+    assert values.sum() == pytest.approx(1, abs=2e-5)
+
+
+@pytest.mark.parametrize("family", ["cumulative", "sequential"])
+def test_samples_follow_the_probabilities(family):
+    draws = core.sample(jax.random.key(0), 0.4, CUTS, family, "cloglog", shape=(20_000,))
+    expected = 20_000 * oracle.level_probs(CUTS - 0.4, family, "cloglog")
+    assert stats.chisquare(np.bincount(draws), expected).pvalue > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "levels"),
+    [
+        ("cumulative", "probit", 4),
+        ("cumulative", "cauchit", 20),
+        ("cumulative", "loglog", 2),
+        ("sequential", "cloglog", 4),
+    ],
+)
+def test_assembled_derivatives_match_autodiff(family, link, levels, x64):
+    rng = np.random.default_rng(0)
+    X, Z, y = rng.normal(size=(40, 2)), rng.normal(size=(40, 2)), rng.integers(levels, size=40)
+    problem = core.Problem(X, y, levels, family, link, rng.random(40), Z, rng.normal(size=40))
+    flat = np.append(np.linspace(-3, 3, levels - 1), 0.02 * rng.normal(size=problem.num_slopes))
+
+    @jax.jit
+    def both_ways(problem, flat):
+        def plain(flat):
+            return core.log_likelihood(problem, problem.unflatten(flat), block=7)
+
+        fast = jax.grad(lambda flat: sampling_likelihood(problem, problem.unflatten(flat), 1))(flat)
+        by_hand = (*expand_likelihood(problem, problem.unflatten(flat)), fast)
+        return by_hand, (plain(flat), jax.grad(plain)(flat), jax.hessian(plain)(flat), jax.grad(plain)(flat))
+
+    for mine, theirs in zip(*both_ways(problem, flat), strict=True):
+        assert np.isfinite(theirs).all()
+        np.testing.assert_allclose(mine, theirs, rtol=1e-8, atol=1e-9)
+
+
+@pytest.mark.parametrize("code", [4, -1, 1.5])
+def test_a_code_out_of_range_is_refused_or_nan(code):
+    with pytest.raises(InputError, match="codes from 0 to 3"):
+        core.log_prob(code, 0.0, CUTS)
+    with pytest.raises(InputError, match="codes from 0 to 3"):
+        core.Problem(np.eye(2), np.array([0, code]), 4)
+    assert np.isnan(jax.jit(core.log_prob)(code, 0.0, CUTS))
+
+
+def test_crossing_thresholds_are_refused_or_nan():
+    with pytest.raises(InputError, match="must increase"):
+        core.probs(0.0, CUTS[::-1])
+    assert np.isnan(probs(0.0, CUTS[::-1], "cumulative", "logit")).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"X": np.ones(3)}, "X must be a numeric matrix"),
+        ({"X": np.ones((3, 1))}, "constant"),
+        ({"X": np.array([[0], [np.nan], [1]])}, "NaN"),
+        ({"weights": np.ones(2)}, "3 rows"),
+        ({"weights": -np.ones(3)}, "zero or more"),
+        ({"link": "identity"}, "link must be one of"),
+        ({"priors": {"slopes": None}}, "key must be"),
+    ],
+)
+def test_a_problem_checks_its_arrays(change, message):
+    with pytest.raises(InputError, match=message):
+        core.Problem(**{"X": np.arange(3.0)[:, None], "y": np.arange(3), "num_levels": 3} | change)
