@@ -1,12 +1,13 @@
 """Small pieces of arithmetic that stay accurate, with finite gradients, where the obvious form fails."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 
 def epsilon(like: Array) -> float:
-    return float(jnp.finfo(like.dtype).eps)
+    return float(np.finfo(like.dtype).eps)
 
 
 def as_floats(*values: ArrayLike) -> list[Array]:

@@ -62,7 +62,7 @@ def is_blank(column: pd.Series) -> NDArray[np.bool_]:
     except TypeError:
         raise InputError(f"Column '{column.name}' holds lists or other objects, not numbers or labels.") from None
     empty = [isinstance(value, str) and not value.strip() for value in values]
-    return np.array([*empty, True])[codes]
+    return np.asarray(np.array([*empty, True])[codes])
 
 
 def rows_of(frame: pd.DataFrame | pd.Series, mask: Any) -> str:

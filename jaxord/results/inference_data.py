@@ -21,7 +21,7 @@ def to_data_tree(frame: ModelFrame, draws: Draws, stats: Mapping[str, Floats]) -
         "observed_data": {"y": frame.response.code},
         "constant_data": {"weight": frame.response.weight},
     }
-    coords = {
+    coords: dict[str, Any] = {
         "cutpoint": frame.cutpoints,
         "term": frame.parallel_names,
         "nonparallel_term": frame.nonparallel_names,
