@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test lint benchmark
+.PHONY: study test calibrate lint benchmark
 
 study: .venv/.installed
 	$(BIN)/python examples/pneumoconiosis.py figures
 
 test: .venv/.installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+calibrate: .venv/.installed
+	$(BIN)/python -m pytest -n auto -m slow
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

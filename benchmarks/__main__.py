@@ -28,8 +28,10 @@ class Contest(NamedTuple):
 
 CONTESTS = {
     "sampling": Contest("gibbs", ("numpyro",), ("pneumo", "small", "survey", "rare", "wide", "scores"), "ESS/s"),
+    "mixed": Contest("gibbs", ("numpyro",), ("groups", "crossed"), "ESS/s"),
     "first-fit": Contest("first_gibbs", ("first_numpyro",), ("small",), "s"),
     "mle": Contest("mle", ("orm", "clm"), ("survey", "rare", "wide", "million"), "s"),
+    "laplace": Contest("laplace", ("clmm",), ("groups", "crossed"), "s"),
     "albert-chib": Contest("albert_chib", ("mcmcpack",), ("small", "survey"), "sweeps/s"),
     "loo": Contest("loo", ("arviz_loo",), ("survey",), "s"),
 }

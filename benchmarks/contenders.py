@@ -36,9 +36,13 @@ def albert_chib(data, chains):
     return seconds | {"work": draws * chains}
 
 
-def mle(data, chains):
-    _model(data).fit("mle")
-    return median_time(lambda: _model(data).fit("mle"), 3)
+def mle(data, chains, **options):
+    _model(data).fit("mle", **options)
+    return median_time(lambda: _model(data).fit("mle", **options), 3)
+
+
+def laplace(data, chains):
+    return mle(data, chains, quadrature=1)
 
 
 def loo(data, chains):

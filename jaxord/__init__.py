@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jaxord.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
-    from jaxord import core, datasets, gibbs, mle, nuts, plots, priors
+    from jaxord import core, datasets, effects, gibbs, mle, nuts, plots, priors
     from jaxord.model import Model
     from jaxord.results import Fit, agreement, compare, lr_test
 
@@ -21,6 +21,7 @@ __all__ = [
     "compare",
     "core",
     "datasets",
+    "effects",
     "gibbs",
     "lr_test",
     "mle",

@@ -24,3 +24,11 @@ def pneumo(long: bool = False) -> pd.DataFrame:
     cells = table.melt("exposure", var_name="severity", value_name="count")
     cells["severity"] = pd.Categorical(cells.severity, table.columns[1:], ordered=True)
     return cells.sort_values(["exposure", "severity"], ignore_index=True)
+
+
+def wine() -> pd.DataFrame:
+    """The bitterness of wine, from 1 to 5, by 9 judges (Randall 1989, Biometrical Journal 31, 781-793).
+
+    Each judge rated 8 bottles: two for each `temp` at crushing and `contact` with the skins.
+    """
+    return _read("wine")

@@ -17,14 +17,14 @@ class Model:
     """An ordinal regression. A positive coefficient moves the response towards higher levels.
 
     Args:
-        formula: such as "y ~ x * g + bs(z, df=4) + offset(o)", or "counts(low, mid, high) ~ x".
+        formula: such as "y ~ x * g + bs(z, df=4) + offset(o) + (1 + x | site/ward)", or "counts(low, mid, high) ~ x".
         data: a pandas or polars frame.
         family: "cumulative" or "sequential".
         link: "logit", "probit", "cloglog", "loglog" or "cauchit".
         levels: lowest first; needed unless the response is numeric, boolean or an ordered categorical.
         weights: a column that says how many units each row stands for.
         nonparallel: True, or some of the terms as "x + g": one coefficient per cutpoint or stage.
-        priors: from "coef", "thresholds" or one coefficient's name to a `jaxord.priors` object.
+        priors: from "coef", "thresholds", "sd", "corr" or one coefficient's name to a `jaxord.priors` object.
         missing: "error", or "drop" to leave out rows with gaps in the columns used.
     """
 
@@ -75,7 +75,7 @@ class Model:
             seed: a whole number or a JAX key.
             progress: whether to show a bar; by default only for a long run in a terminal or notebook.
             options: `thin` (gibbs, albert-chib), `warmup` (albert-chib, nuts), `target_accept` (nuts)
-                or `max_iterations` (mle).
+                or, for mle, `quadrature` (nodes per random term; 1 is Laplace) and `max_iterations`.
         """
         return fit_frame(self.frame, method, draws, chains, seed, progress, options)
 
@@ -106,6 +106,10 @@ class Model:
             "coef": f"default, Normal(0, {default_scale(problem.link):.3g}) per SD of the decorrelated predictors",
             "thresholds": "default, a weak Dirichlet on the levels' shares",
         }
+        if frame.groupings:
+            priors["sd"] = f"default, HalfNormal({default_scale(problem.link):.3g}) per SD of the random term"
+        if frame.corr_names:
+            priors["corr"] = "default, LKJ(2)"
         lines = {
             "model": f"{problem.family} {problem.link}",
             "levels": " < ".join(levels if len(levels) <= 12 else [*levels[:3], "...", *levels[-3:]]),
@@ -113,6 +117,9 @@ class Model:
             + f", {frame.dropped:,} left out" * bool(frame.dropped),
             "parallel": listing(frame.parallel_names, 12),
             "nonparallel": listing(frame.nonparallel_names, 12),
+            "random": "; ".join(
+                f"{listing(each.terms)} by {each.name} ({len(each.cells):,} groups)" for each in frame.groupings
+            ),
             "priors": f"\n{'':15}".join(f"{name}: {prior}" for name, prior in (priors | dict(frame.priors)).items()),
         }
         return "\n".join([frame.formula, *(f"  {name:12} {text}" for name, text in lines.items() if text)])

@@ -1,18 +1,23 @@
 """The array layer: pure functions of arrays and pytrees that work under `jit`, `vmap` and `grad`."""
 
 from jaxord.core.distribution import log_prob, log_probs, probs, sample
+from jaxord.core.groups import Groups
 from jaxord.core.likelihood import log_likelihood, row_log_probs
+from jaxord.core.marginalization import Marginal, marginalize
 from jaxord.core.normal import truncated_normal
 from jaxord.core.problem import Params, Problem
 from jaxord.core.status import Status
 
 __all__ = [
+    "Groups",
+    "Marginal",
     "Params",
     "Problem",
     "Status",
     "log_likelihood",
     "log_prob",
     "log_probs",
+    "marginalize",
     "probs",
     "row_log_probs",
     "sample",

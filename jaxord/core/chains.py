@@ -18,9 +18,10 @@ Progress = Callable[[float], object]
 """Called after each chunk with the share of the work that is done."""
 
 
-def check_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+def check_count(name: str, value: object, least: int, most: float = np.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
+        allowed = f"{least} or more" if most == np.inf else f"from {least} to {most}"
+        raise InputError(f"{name} must be a whole number, {allowed}, not {value!r}.")
 
 
 def chunk_length(problem: Problem, passes_per_draw: int) -> int:

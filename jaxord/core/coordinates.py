@@ -24,23 +24,27 @@ class Coordinates(NamedTuple):
     With nonparallel terms a gap must exceed a least value m. Coordinate u gives the gap
     (m**a + exp(u)**a) ** (1 / a): plain exp(u) a few SDs clear of m, and never below m.
     """
+    center: Array
+    """Per gap, the coordinate at the mode. Around it the log is bent into a cube root, which takes
+    the skew out of a gap's gamma-like posterior."""
 
     def to_params(self, problem: Problem, position: Array) -> tuple[Params, Array]:
         """The parameters, and the log-Jacobian: -inf where rounding has merged two thresholds."""
         params = problem.unflatten(position)
         if not look_up(problem.family, problem.link)[0].ordered:
             return params, jnp.zeros((), position.dtype)
-        log_gaps = log_jacobian = params.thresholds[1:]
+        x = params.thresholds[1:] - self.center
+        curve = jnp.sqrt(2.25 + x * x)
+        log_gaps, log_jacobian = self.center + x - (curve - 1.5) / 2, jnp.log1p(-x / curve / 2)
         if problem.can_cross:
-            clearance = self.sharpness * (log_gaps - _log_least_gaps(problem, params))
-            log_share = jax.nn.log_sigmoid(clearance)
-            log_gaps -= log_share / self.sharpness
-            log_jacobian = log_gaps + log_share
+            log_share = jax.nn.log_sigmoid(self.sharpness * (log_gaps - _log_least_gaps(problem, params)))
+            log_gaps, log_jacobian = log_gaps - log_share / self.sharpness, log_jacobian + log_share
         thresholds = params.thresholds[0] + self._from_anchor(jnp.exp(log_gaps))
         distinct = (jnp.diff(thresholds) > 0).all() & jnp.isfinite(thresholds).all()
-        return params._replace(thresholds=thresholds), jnp.where(distinct, log_jacobian.sum(), -jnp.inf)
+        return params._replace(thresholds=thresholds), jnp.where(distinct, (log_gaps + log_jacobian).sum(), -jnp.inf)
 
     def to_position(self, problem: Problem, params: Params) -> Array:
+        """Undoes `to_params` to first order about the mode, where the bend does nothing."""
         if not look_up(problem.family, problem.link)[0].ordered:
             return params.flatten()
         log_gaps = jnp.log(jnp.diff(params.thresholds))

@@ -94,7 +94,7 @@ def _weighted_derivatives(problem: Problem, rows: Rows, params: Params) -> tuple
     family, link = look_up(problem.family, problem.link)
     log_prob, parts = family.derivatives(link, rows.y, linear_predictor(rows, params), row_cuts(rows, params))
     weights = rows.weights
-    return log_prob @ weights, RowDerivatives(
+    return log_prob, RowDerivatives(
         parts.cut,
         parts.gradient * weights[:, None],
         parts.curvature * weights[:, None],
@@ -102,9 +102,16 @@ def _weighted_derivatives(problem: Problem, rows: Rows, params: Params) -> tuple
     )
 
 
+def eta_derivatives(problem: Problem, params: Params) -> tuple[Array, Array, Array]:
+    """Each row's weighted log-probability, its derivative in eta, and minus its second derivative."""
+    log_prob, parts = _weighted_derivatives(problem, problem.rows, params)
+    curvature = parts.curvature.sum(1) + (0 if parts.coupling is None else 2 * parts.coupling)
+    return log_prob * problem.weights, -parts.gradient.sum(1), -curvature
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def sampling_likelihood(problem: Problem, params: Params, batch: int) -> Array:
-    """`log_likelihood` with a faster derivative, in the parameters only.
+    """`log_likelihood` with a faster derivative, in the fixed parameters only.
 
     `batch` is the size of any `vmap` around the call, to size the blocks of rows.
     """
@@ -118,8 +125,8 @@ def _sampling_likelihood_jvp(
     problem, params = primals
 
     def of_block(rows: Rows) -> tuple[Array, Params]:
-        value, parts = _weighted_derivatives(problem, rows, params)
-        return value, assemble_gradient(rows, parts.cut, parts.gradient, problem.num_levels - 1)
+        log_prob, parts = _weighted_derivatives(problem, rows, params)
+        return log_prob @ rows.weights, assemble_gradient(rows, parts.cut, parts.gradient, problem.num_levels - 1)
 
     value, gradient = sum_over_blocks(of_block, problem.rows, block_size(4 * batch * cells_per_row(problem)))
     return value, gradient.flatten() @ tangents[1].flatten()
@@ -129,9 +136,9 @@ def expand_likelihood(problem: Problem, params: Params) -> Expansion:
     cuts = problem.num_levels - 1
 
     def of_block(rows: Rows) -> Expansion:
-        value, parts = _weighted_derivatives(problem, rows, params)
+        log_prob, parts = _weighted_derivatives(problem, rows, params)
         gradient = assemble_gradient(rows, parts.cut, parts.gradient, cuts)
-        return Expansion(value, gradient.flatten(), assemble_hessian(rows, parts, cuts))
+        return Expansion(log_prob @ rows.weights, gradient.flatten(), assemble_hessian(rows, parts, cuts))
 
     # Each block builds a whole Hessian, so it needs enough rows to pay for one.
     block = max(block_size(4 * cells_per_row(problem)), 8 * problem.num_params)

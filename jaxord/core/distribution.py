@@ -38,8 +38,8 @@ def valid_codes(codes: Array, count: int) -> Array:
     return (codes >= 0) & (codes < count) & (codes == jnp.round(codes))
 
 
-def _prepare(
-    family: Family, eta: ArrayLike, thresholds: ArrayLike, scale: ArrayLike, y_shape: tuple[int, ...] = ()
+def prepare(
+    ordered: bool, eta: ArrayLike, thresholds: ArrayLike, scale: ArrayLike, y_shape: tuple[int, ...] = ()
 ) -> tuple[Array, Array, Array, Array]:
     """The arguments as checked arrays, and where their values are valid."""
     cuts = as_array(thresholds)
@@ -52,13 +52,13 @@ def _prepare(
         raise InputError(
             f"The shapes of y, eta, thresholds (less its last axis) and scale do not broadcast: {shapes}."
         ) from None
-    if family.ordered and is_concrete(cuts) and (np.diff(np.asarray(cuts)) < 0).any():
+    if ordered and is_concrete(cuts) and (np.diff(np.asarray(cuts)) < 0).any():
         raise InputError("The thresholds of a cumulative model must increase; these cross.")
     if is_concrete(scale) and (np.asarray(scale) <= 0).any():
         raise InputError("scale must be positive.")
     eta, cuts, scale = as_floats(eta, cuts, scale)
     valid = scale > 0
-    if family.ordered:
+    if ordered:
         valid &= (jnp.diff(cuts) >= 0).all(-1)
     return eta, cuts, scale, valid
 
@@ -74,7 +74,7 @@ def log_prob(
     """log P(Y = y), accurate with its derivatives however small the probability."""
     rule, noise = look_up(family, link)
     codes = as_array(y)
-    eta, cuts, scale, valid = _prepare(rule, eta, thresholds, scale, codes.shape)
+    eta, cuts, scale, valid = prepare(rule.ordered, eta, thresholds, scale, codes.shape)
     check_codes("y", codes, cuts.shape[-1] + 1)
     valid &= valid_codes(codes, cuts.shape[-1] + 1)
     return jnp.where(valid, rule.log_prob(noise, jnp.asarray(codes, jnp.int32), eta, cuts, scale), jnp.nan)
@@ -85,7 +85,7 @@ def log_probs(
 ) -> Array:
     """The log-probability of every level, on a new last axis."""
     rule, noise = look_up(family, link)
-    eta, cuts, scale, valid = _prepare(rule, eta, thresholds, scale)
+    eta, cuts, scale, valid = prepare(rule.ordered, eta, thresholds, scale)
     return jnp.where(valid[..., None], rule.log_probs(noise, eta, cuts, scale), jnp.nan)
 
 

@@ -35,6 +35,12 @@ class Family(Protocol):
     def log_probs(self, link: Link, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
         """log P(Y = k) for every level, on a new last axis."""
 
+    def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        """P(Y <= k) and P(Y > k) for every cut, on a new last axis."""
+
+    def log_tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        """The logs of `tails`, also where those underflow."""
+
     def derivatives(self, link: Link, y: Array, eta: Array, cuts: Array) -> tuple[Array, RowDerivatives]:
         """`log_prob` and its first two derivatives."""
 
@@ -89,6 +95,13 @@ class Cumulative:
             with_ends(t, 1, 0, -jnp.inf), with_ends(t, 0, 1, jnp.inf), with_ends(widths, 1, 1, jnp.inf)
         )
 
+    def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        return _both_sides(link, cuts - eta[..., None])
+
+    def log_tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        t = cuts - eta[..., None]
+        return link.log_side(t, jnp.asarray(True)), link.log_side(t, jnp.asarray(False))
+
     def derivatives(self, link: Link, y: Array, eta: Array, cuts: Array) -> tuple[Array, RowDerivatives]:
         lower, upper, width = self._interval(y, eta, cuts)
         # Without the barrier XLA recomputes this, the dear part, for each derivative.
@@ -132,6 +145,16 @@ class Sequential:
         stop = jnp.concatenate([link.log_side(t, jnp.asarray(True)), none], -1)
         return jnp.concatenate([none, passed], -1) + stop
 
+    def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        stop, go_on = _both_sides(link, cuts - eta[..., None])
+        above = jnp.cumprod(go_on, -1)
+        return jnp.cumsum(stop.at[..., 1:].multiply(above[..., :-1]), -1), above
+
+    def log_tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        log_probs = self.log_probs(link, eta, cuts)
+        up, down = (jax.lax.cumlogsumexp(log_probs, log_probs.ndim - 1, reverse) for reverse in (False, True))
+        return up[..., :-1], down[..., 1:]
+
     def derivatives(self, link: Link, y: Array, eta: Array, cuts: Array) -> tuple[Array, RowDerivatives]:
         reached, stopped = self._stages(y, cuts)
         t = jnp.where(reached, cuts - eta[..., None], 0)
@@ -151,6 +174,12 @@ class Sequential:
     def log_jacobian(self, link: Link, thresholds: Array) -> Array:
         later_stages = jnp.arange(thresholds.size, dtype=thresholds.dtype)[::-1]
         return (link.log_pdf(thresholds) + later_stages * link.log_side(thresholds, jnp.asarray(False))).sum()
+
+
+def _both_sides(link: Link, t: Array) -> tuple[Array, Array]:
+    """F(t) and 1 - F(t), from whichever of them can be small."""
+    outer = jnp.exp(link.log_side(t, t < 0))
+    return jnp.where(t < 0, outer, 1 - outer), jnp.where(t < 0, 1 - outer, outer)
 
 
 def _sum_stages(values: Array) -> Array:

@@ -1,5 +1,6 @@
 """The one log-likelihood that every engine and every result uses."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,9 +14,18 @@ from jaxord.core.problem import Params, Problem, Rows, pad_rows
 T = TypeVar("T")
 
 
+def random_parts(rows: Rows, effects: tuple[Array, ...]) -> list[Array]:
+    """What each factor adds to eta; nothing if there are no effects."""
+    parts = []
+    for codes, design, values in zip(rows.codes, rows.designs, effects, strict=False):
+        terms = (jnp.take(values[:, j], codes, mode="clip") * design[:, j] for j in range(design.shape[1]))
+        parts.append(functools.reduce(jnp.add, terms))
+    return parts
+
+
 def linear_predictor(rows: Rows, params: Params) -> Array:
     # In this order a `vmap` over parameters gives (draws, rows), and nothing has to be transposed.
-    return params.coef @ rows.X.T + rows.offset
+    return sum(random_parts(rows, params.effects), params.coef @ rows.X.T + rows.offset)
 
 
 def row_cuts(rows: Rows, params: Params) -> Array:

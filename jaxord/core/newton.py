@@ -31,15 +31,24 @@ class Ascent(NamedTuple):
 
 
 def maximize(
-    expand: Callable[[Array], Expansion], start: Array, size: Array, max_iterations: int = MAX_ITERATIONS
+    expand: Callable[[Array], Expansion],
+    start: Array,
+    size: Array,
+    max_iterations: int = MAX_ITERATIONS,
+    exact: bool = True,
 ) -> Ascent:
-    """Climbs from `start`. `size` is the scale of the objective: the number of units."""
+    """Climbs from `start`. `size` is the scale of the objective: the number of units.
+
+    Unless `exact`, it stops about a hundredth of a standard error from the top.
+    """
     eps = epsilon(start)
 
     def going(state: Ascent) -> Array:
         started_badly = (state.iterations > 0) & ~jnp.isfinite(state.expansion.value)
         # Under separation the gain vanishes while the steps do not: stop soon after.
         done = (state.level_steps > 3) | ((state.level_steps > 0) & _has_settled(state))
+        if not exact:
+            done = (state.iterations > 0) & (state.expansion.gradient @ state.step < 1e-4)
         return ~(done | started_badly) & (state.iterations < max_iterations)
 
     def climb(state: Ascent) -> Ascent:
@@ -47,7 +56,7 @@ def maximize(
         trial = expand(position)
         rounding = 16 * eps * (size + jnp.abs(trial.value))
         better = (trial.value >= state.expansion.value - rounding) & jnp.isfinite(trial.hessian).all()
-        root, concave = _factor(jnp.where(better, -trial.hessian, jnp.eye(start.size, dtype=start.dtype)))
+        root, concave = factor_information(jnp.where(better, -trial.hessian, jnp.eye(start.size, dtype=start.dtype)))
         step = cho_solve((root, True), trial.gradient)
         level = trial.gradient @ step < eps**0.75 * size
         # Far from the mode a Newton step can be huge, and halving it back takes long.
@@ -66,39 +75,37 @@ def maximize(
     return jax.lax.while_loop(going, climb, first)
 
 
-def _factor(information: Array) -> tuple[Array, Array]:
+def factor_information(information: Array) -> tuple[Array, Array]:
     """The Cholesky factor, after the least ridge that allows one, and whether none was needed."""
+    given, information = information, jax.lax.stop_gradient(information)
     eps = epsilon(information)
     diagonal = jnp.abs(jnp.diag(information))
     scale = jnp.diag(diagonal + eps * diagonal.max() + eps**2)
 
-    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        ridge = state[1]
-        return jnp.linalg.cholesky(information + ridge * scale), jnp.maximum(10 * ridge, eps**0.5)
+    def failed(ridge: Array) -> Array:
+        return jnp.isnan(jnp.linalg.cholesky(information + ridge * scale)).any() & jnp.isfinite(ridge)
 
-    def failed(state: tuple[Array, Array]) -> Array:
-        return jnp.isnan(state[0]).any() & jnp.isfinite(state[1])
-
-    root, ridge = jax.lax.while_loop(failed, attempt, (information * jnp.nan, jnp.zeros((), information.dtype)))
-    return root, ridge < 2 * eps**0.5
+    ridge = jax.lax.while_loop(failed, lambda ridge: jnp.maximum(10 * ridge, eps**0.5), jnp.zeros((), given.dtype))
+    return jnp.linalg.cholesky(given + ridge * scale), ridge == 0
 
 
-def _has_settled(state: Ascent) -> Array:
-    return jnp.all(jnp.abs(state.step) <= epsilon(state.step) ** 0.45 * (1 + jnp.abs(state.position)))
+def _has_settled(state: Ascent, count: int | None = None) -> Array:
+    return jnp.all((jnp.abs(state.step) <= epsilon(state.step) ** 0.45 * (1 + jnp.abs(state.position)))[:count])
 
 
-def verdict(state: Ascent, size: Array) -> Array:
+def verdict(state: Ascent, size: Array, count: int) -> Array:
     """A `Status` from the gradient and the curvature at the end, whatever made the loop stop.
 
     The parameters must be on a standard scale. A small gradient alone proves nothing: it also
-    vanishes on the way to infinity.
+    vanishes on the way to infinity. Only the first `count` parameters have to be pinned down.
     """
     level = state.level_steps > 0
-    informed = state.concave & (jnp.diag(state.root).min() ** 2 > 8 * epsilon(state.root) * size)
+    concave = state.concave | (count < state.position.size)
+    informed = concave & (jnp.diag(state.root)[:count].min() ** 2 > 8 * epsilon(state.root) * size)
     outcomes = {
         Status.NOT_FINITE: ~jnp.isfinite(state.expansion.value),
         Status.ITERATION_LIMIT: ~level,
-        Status.SEPARATION: state.concave & ~_has_settled(state),
+        Status.SEPARATION: concave & ~_has_settled(state, count),
         Status.SINGULAR: ~informed,
     }
     return jnp.select(list(outcomes.values()), [int(code) for code in outcomes], int(Status.CONVERGED))

@@ -29,6 +29,11 @@ def log_of(probability: Array, complement: Array) -> Array:
     return jnp.where(close, series, jnp.log(probability))
 
 
+def safe_sqrt(x: Array) -> Array:
+    """Zero at and below zero, with a derivative of zero there."""
+    return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0 * x)
+
+
 def open_uniform(u: Array) -> Array:
     """A uniform draw moved off 0 and 1, where quantiles are infinite."""
     return jnp.clip(u, epsilon(u) / 2, 1 - epsilon(u) / 2)

@@ -1,5 +1,6 @@
 """The region where a cumulative model's cuts are in order at every row of the data."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -21,7 +22,7 @@ def expand_barrier(problem: Problem, params: Params) -> Expansion:
     """
     rows, cuts = problem.rows, problem.num_levels - 1
     if not problem.can_cross:
-        rows = type(rows)(*(part[:1] for part in rows))
+        rows = jax.tree.map(lambda part: part[:1], rows)
     V = cut_design(rows)
     gaps = V @ jnp.diff(jnp.concatenate([params.thresholds[None], params.nonparallel]))
     inverse = jnp.where(gaps > 0, 1 / gaps, jnp.nan)
@@ -36,7 +37,7 @@ def expand_barrier(problem: Problem, params: Params) -> Expansion:
     hessian = jnp.einsum("kab,kl,km->albm", blocks, difference, difference).reshape(gradient.size, -1)
 
     # `coef` has no say in the gaps.
-    place = np.delete(np.arange(problem.num_params), slice(cuts, cuts + params.coef.size))
+    place = np.delete(np.arange(problem.num_fixed), slice(cuts, cuts + params.coef.size))
     zeros = jnp.zeros((problem.num_params,) * 2, V.dtype)
     return Expansion(
         -jnp.log(total / len(V)).sum(), zeros[0].at[place].set(gradient), zeros.at[np.ix_(place, place)].set(hessian)

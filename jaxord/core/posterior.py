@@ -1,5 +1,6 @@
 """The posterior that all three samplers share, and its normal approximation."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -54,10 +55,6 @@ class Posterior(NamedTuple):
     def standard_params(self, position: Array) -> Params:
         return self.coordinates.to_params(self.problem, position)[0]
 
-    def params(self, position: Array) -> Params:
-        """The parameters in the user's units."""
-        return self.basis.to_user(self.standard_params(position))
-
     def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Params]:
         """The log density, and the parameters in the user's units.
 
@@ -75,7 +72,7 @@ class Posterior(NamedTuple):
 
 
 def starting_point(problem: Problem) -> Array:
-    """No effects, and thresholds that match the levels' shares."""
+    """The fixed parameters: no effects, and thresholds that match the levels' shares."""
     family, link = look_up(problem.family, problem.link)
     counts = problem.level_counts()
     counts += jnp.minimum(0.5, counts.sum() / counts.size) * (counts == 0)
@@ -84,24 +81,34 @@ def starting_point(problem: Problem) -> Array:
 
 @compiled()
 def approximate(problem: Problem) -> tuple[Posterior, Gaussian]:
-    """The posterior, and the normal that matches its mode and curvature."""
+    """The posterior of a model without random effects, and the normal that matches its mode and curvature."""
+    return approximate_by(problem, lambda standard, flat: expand_likelihood(standard, standard.unflatten(flat)))
+
+
+def approximate_by(
+    problem: Problem,
+    expand_data: Callable[[Problem, Array], Expansion],
+    log_extra_prior: Callable[[Problem, Basis, Array], Array | float] = lambda *_: 0.0,
+) -> tuple[Posterior, Gaussian]:
+    """`approximate` for any likelihood. Parameters after the fixed ones must be unconstrained."""
     problem, basis = standardize(with_default_thresholds(problem))
-    ordered = look_up(problem.family, problem.link)[0].ordered
+    ordered, fixed = look_up(problem.family, problem.link)[0].ordered, problem.num_fixed
 
     def log_prior(flat: Array) -> Array:
-        normal, other = log_prior_parts(problem, basis, problem.unflatten(flat))
-        return normal + other
+        normal, other = log_prior_parts(problem, basis, problem.unflatten(flat[:fixed]))
+        return normal + other + log_extra_prior(problem, basis, flat[fixed:])
 
     def expand(flat: Array) -> Expansion:
-        params = problem.unflatten(flat)
         (value, gradient), along = jax.linearize(jax.value_and_grad(log_prior), flat)
         prior = Expansion(value, gradient, jax.vmap(along)(jnp.eye(flat.size, dtype=flat.dtype))[1])
-        total = expand_likelihood(problem, params).plus(prior)
+        total = expand_data(problem, flat).plus(prior)
         # The barrier is the Jacobian of the log gaps, so this is the mode in the sampler's coordinates.
-        return total.plus(expand_barrier(problem, params)) if ordered else total
+        return total.plus(expand_barrier(problem, problem.unflatten(flat))) if ordered else total
 
     counts = problem.level_counts()
-    mode = maximize(expand, starting_point(problem), counts.sum())
+    mode = maximize(
+        expand, jnp.pad(starting_point(problem), (0, problem.num_params - fixed)), counts.sum(), exact=False
+    )
     root = solve_triangular(mode.root, jnp.eye(problem.num_params, dtype=mode.root.dtype), lower=True).T
 
     cuts = problem.num_levels - 1
@@ -109,7 +116,14 @@ def approximate(problem: Problem) -> tuple[Posterior, Gaussian]:
     coordinates = Coordinates(
         anchor=jnp.argmin(jnp.abs(jnp.cumsum(counts)[:-1] - counts.sum() / 2)),
         sharpness=jnp.maximum(jnp.diff(mode.position[:cuts]) / gap_sd, 1),
+        center=jnp.zeros_like(gap_sd),
     )
-    center, along = jax.linearize(lambda flat: coordinates.to_position(problem, problem.unflatten(flat)), mode.position)
+
+    def to_position(flat: Array) -> Array:
+        return jnp.append(coordinates.to_position(problem, problem.unflatten(flat[:fixed])), flat[fixed:])
+
+    center, along = jax.linearize(to_position, mode.position)
     root = jax.vmap(along, 1, 1)(root)
-    return Posterior(problem, basis, coordinates), Gaussian.from_cov(center, root @ root.T)
+    return Posterior(problem, basis, coordinates._replace(center=center[1:cuts])), Gaussian.from_cov(
+        center, root @ root.T
+    )

@@ -38,7 +38,7 @@ def with_default_thresholds(problem: Problem) -> Problem:
 def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Array, Array]:
     """The log prior, less constants, as its normal part and the rest."""
     priors, user = problem.priors, basis.to_user(standard)
-    slopes = user.flatten()[problem.num_levels - 1 :]
+    slopes = user.flatten()[problem.num_levels - 1 : problem.num_fixed]
     shared = np.setdiff1d(np.arange(slopes.size), priors.positions)
     terms: list[tuple[Prior, Array]] = [
         (prior, slopes[j : j + 1]) for j, prior in zip(priors.positions, priors.single, strict=True)
@@ -65,6 +65,14 @@ def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[A
         else:
             other += prior.log_density(values)
     return normal.astype(slopes.dtype), other.astype(slopes.dtype)
+
+
+def log_sd_prior(problem: Problem, basis: Basis, standard_sd: Array) -> Array:
+    if problem.priors.sd is None:
+        return -jnp.square(standard_sd / default_scale(problem.link)).sum() / 2
+    # Under a user's prior the random terms are only rescaled, so each SD changes by a constant factor.
+    units = jnp.concatenate([jnp.diag(unmix) for unmix in basis.effect_unmix])
+    return problem.priors.sd.log_density(units * standard_sd).astype(standard_sd.dtype)
 
 
 def _restricted(prior: Density, positions: np.ndarray) -> Density:

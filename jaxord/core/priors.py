@@ -1,7 +1,7 @@
 """Prior distributions. Their parameters are in the units of the data, and may be traced."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxord.core.links import LINKS
 from jaxord.core.tracing import as_array, is_concrete, pytree, static
-from jaxord.errors import InputError, require_choice
+from jaxord.errors import InputError, listing, require_choice
 
 
 def _store(prior: object, *, positive: tuple[str, ...] = (), **parameters: Any) -> None:
@@ -113,6 +113,29 @@ class Dirichlet(_Described):
         vars(self)["link"] = link
 
 
+@pytree
+class HalfNormal(_Described):
+    """For the SDs of random effects; `sd` is a number, or has one value per SD."""
+
+    sd: Array
+
+    def __init__(self, sd: ArrayLike = 1.0) -> None:
+        _store(self, sd=sd, positive=("sd",))
+
+    def log_density(self, x: Array) -> Array:
+        return -jnp.square(x / self.sd).sum() / 2
+
+
+@pytree
+class LKJ(_Described):
+    """For correlation matrices of random effects: uniform at 1, and nearer the identity above."""
+
+    eta: Array
+
+    def __init__(self, eta: ArrayLike = 2.0) -> None:
+        _store(self, eta=eta, positive=("eta",))
+
+
 Density = Flat | Normal | StudentT | MultivariateNormal
 Prior = Density | Dirichlet
 
@@ -127,32 +150,38 @@ class Priors:
 
     coef: Density | None = None
     thresholds: Prior | None = None
+    sd: HalfNormal | Normal | StudentT | None = None
+    corr: LKJ | None = None
     single: tuple[Density, ...] = ()
     positions: tuple[int, ...] = static(default=())
 
     @staticmethod
-    def from_mapping(given: Mapping[Any, Any], num_slopes: int, num_levels: int) -> "Priors":
-        """From a dict whose keys are "coef", "thresholds" or the position of one slope."""
+    def from_mapping(given: Mapping[Any, Any], num_slopes: int, num_levels: int, num_sds: int) -> "Priors":
+        """From a dict whose keys are "coef", "thresholds", "sd", "corr" or the position of one slope."""
+        slots: dict[Any, tuple[Any, int]] = {
+            "coef": (Density, num_slopes),
+            "thresholds": (Prior, num_levels - 1),
+            "sd": (HalfNormal | Normal | StudentT, num_sds),
+            "corr": (LKJ, 1),
+        }
         for key, prior in given.items():
-            if key not in ("coef", "thresholds") and key not in range(num_slopes):
-                raise InputError(
-                    f"A prior's key must be 'coef', 'thresholds' or a position below {num_slopes}: {key!r}."
-                )
-            if not isinstance(prior, Prior if key == "thresholds" else Density):
-                raise InputError(
-                    f"{prior!r} cannot be the prior for {key!r}. Use Normal, StudentT, MultivariateNormal or "
-                    "Flat from jaxord.priors, or Dirichlet for the thresholds."
-                )
-            size = {"coef": num_slopes, "thresholds": num_levels - 1 + isinstance(prior, Dirichlet)}.get(key, 1)
-            for name, value in vars(prior).items():
-                allowed: list[tuple[int, ...]] = (
-                    [(size, size)] if name == "cov" else [()] if name == "scale" else [(), (size,)]
-                )
-                if name != "link" and value.shape not in allowed:
-                    raise InputError(
-                        f"The {name} of the prior for {key!r} has shape {value.shape}; it needs {allowed[-1]}."
-                    )
-        positions = tuple(sorted(int(key) for key in given if not isinstance(key, str)))
+            if key not in slots and key not in range(num_slopes):
+                raise InputError(f"A prior's key must be {listing(slots)} or a position below {num_slopes}: {key!r}.")
+            kinds, size = slots.get(key, (Density, 1))
+            if not isinstance(prior, kinds):
+                allowed = ", ".join(kind.__name__ for kind in get_args(kinds) or [kinds])
+                raise InputError(f"{prior} cannot be the prior for {key!r}. Use one of jaxord.priors: {allowed}.")
+            _check_shapes(key, prior, size + isinstance(prior, Dirichlet))
+        positions = tuple(sorted(int(key) for key in given if key not in slots))
         if positions and isinstance(given.get("coef"), MultivariateNormal):
             raise InputError("A MultivariateNormal prior covers every coefficient; give none its own prior.")
-        return Priors(given.get("coef"), given.get("thresholds"), tuple(given[j] for j in positions), positions)
+        named = {key: given.get(key) for key in slots}
+        return Priors(**named, single=tuple(given[j] for j in positions), positions=positions)
+
+
+def _check_shapes(key: Any, prior: object, size: int) -> None:
+    shapes: dict[str, list[tuple[int, ...]]] = {"cov": [(size, size)], "scale": [()], "eta": [()]}
+    for name, value in vars(prior).items():
+        allowed = shapes.get(name, [(), (size,)])
+        if name != "link" and value.shape not in allowed:
+            raise InputError(f"The {name} of the prior for {key!r} has shape {value.shape}; it needs {allowed[-1]}.")

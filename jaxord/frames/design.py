@@ -30,20 +30,22 @@ class Design:
     names: tuple[str, ...]
     terms: tuple[Term, ...]
     """The term behind each name."""
+    intercept: bool
+    """Whether factors are coded beside an intercept. The matrix never holds its column."""
 
     @staticmethod
-    def build(terms: list[Term], frame: pd.DataFrame) -> tuple["Design", Matrix]:
+    def build(terms: list[Term], frame: pd.DataFrame, intercept: bool = True) -> tuple["Design", Matrix]:
         columns = tuple(ColumnType.learn(frame[name], bare=bare) for name, bare in variables(terms).items())
         clean = _clean(columns, frame)
         _check_size(terms, columns, len(frame))
-        spec = ModelSpec(formula=Formula([_INTERCEPT, *terms]), na_action="ignore", output="numpy")
+        spec = ModelSpec(formula=Formula([_INTERCEPT] * intercept + terms), na_action="ignore", output="numpy")
         evaluated = _evaluate(spec, clean)
         spec = evaluated.model_spec
         for term, positions in spec.term_indices.items():
             if not positions and _has_one_level(term, spec):
                 raise InputError(f"'{term}' has only one level in these data, so it has no effect to estimate.")
         behind = tuple(term for term, positions in spec.term_indices.items() for _ in positions)
-        design = Design(columns, spec, tuple(spec.column_names[1:]), behind[1:])
+        design = Design(columns, spec, tuple(spec.column_names[intercept:]), behind[intercept:], intercept)
         matrix = design._checked(evaluated, frame)
         design._check_replay(clean, matrix)
         return design, matrix
@@ -64,7 +66,7 @@ class Design:
 
     def _checked(self, evaluated: Any, frame: pd.DataFrame) -> Matrix:
         try:
-            matrix = np.asarray(evaluated, float)[:, 1:]
+            matrix = np.asarray(evaluated, float)[:, int(self.intercept) :]
         except (TypeError, ValueError):
             raise InputError(f"One of {listing(self.names)} does not give numbers; wrap a factor in C(...).") from None
         if not np.isfinite(matrix).all():
@@ -82,7 +84,9 @@ class Design:
         calls = [j for j, term in enumerate(self.terms) if "(" in str(term) or "." in str(term)] or [0]
         probes = {len(clean) - 1, *matrix[:, calls[:8]].argmax(0), *matrix[:, calls[:8]].argmin(0)}
         for row in probes:
-            alone = np.asarray(_evaluate(self.spec, clean.iloc[[row]].reset_index(drop=True)), float)[0, 1:]
+            alone = np.asarray(_evaluate(self.spec, clean.iloc[[row]].reset_index(drop=True)), float)[
+                0, int(self.intercept) :
+            ]
             if (differs := ~(np.abs(alone - matrix[row]) <= tolerance)).any():
                 raise InputError(
                     f"'{self.terms[differs.argmax()]}' depends on the other rows, so it cannot be repeated on new "

@@ -17,12 +17,23 @@ _QUOTED = re.compile(rf"({_STRING}|`[^`]*`)")
 _NOT_COLUMNS = {"int", "float", "str", "bool", "Treatment", "Poly", "Sum", "Helmert", "Diff"}
 
 
+class RandomTerm(NamedTuple):
+    """One bracket such as (1 + x | site), for one grouping factor."""
+
+    group: tuple[str, ...]
+    """The columns whose combinations are the groups."""
+    terms: list[Term]
+    intercept: bool
+    correlated: bool
+
+
 class ParsedFormula(NamedTuple):
     response: str
     """Python source for the response, unless it is a table of counts."""
     counts: tuple[str, ...]
     terms: list[Term]
     offsets: list[Term]
+    random: list[RandomTerm]
 
 
 def parse_formula(text: Any, columns: Sequence[Any]) -> ParsedFormula:
@@ -45,6 +56,7 @@ def parse_formula(text: Any, columns: Sequence[Any]) -> ParsedFormula:
             raise InputError("counts(...) takes the names of columns, from the lowest level to the highest.")
         counts = tuple(names.get(name := ast.unparse(argument), name) for argument in tree.args)
 
+    right, random = _split_random(right, columns)
     terms, offsets = [], []
     for term in parse_terms(right, columns):
         calls = [factor.expr for factor in term.factors if factor.expr.startswith("offset(")]
@@ -54,16 +66,55 @@ def parse_formula(text: Any, columns: Sequence[Any]) -> ParsedFormula:
             offsets.append(Term([Factor("I" + calls[0].removeprefix("offset"), eval_method="python")]))
         else:
             terms.append(term)
-    return ParsedFormula(response, counts, terms, offsets)
+    return ParsedFormula(response, counts, terms, offsets, random)
+
+
+def _split_random(text: str, columns: Sequence[Any]) -> tuple[str, list[RandomTerm]]:
+    """Takes the bracketed terms with a bar out of a right-hand side; formulaic has no grammar for them."""
+    tokens, random, kept, done = _tokens(text), [], "", 0
+    opened: list[int] = []
+    bar = None
+    for i, token in enumerate(tokens):
+        if token.kind is Token.Kind.OPERATOR and "|" in token.token and len(opened) == 1:
+            bar = text.index("|", token.source_start)
+        elif token.token == "(":
+            opened.append(i)
+        elif token.token == ")" and opened and (first := opened.pop()) >= 0 and not opened and bar is not None:
+            start, end = tokens[first].source_start, token.source_end + 1
+            if any(other.token != "+" for other in tokens[max(first - 1, 0) : first]) or any(
+                other.token[0] not in "+-" for other in tokens[i + 1 : i + 2]
+            ):
+                raise InputError(f"The random term {text[start:end]} can only be added to the rest, with '+'.")
+            random += _random_terms(text[start + 1 : bar], text[bar + 1 : end - 1], columns)
+            kept, done, bar = kept + text[done:start] + "1", end, None
+    return kept + text[done:], random
+
+
+def _random_terms(left: str, right: str, columns: Sequence[Any]) -> list[RandomTerm]:
+    every, groups = _all_terms(left, columns), parse_terms(right.removeprefix("|"), columns)
+    terms = [term for term in every if term.degree]
+    by_name = all(factor.eval_method is Factor.EvalMethod.LOOKUP for term in groups for factor in term.factors)
+    if not (left.strip() and every and groups and by_name):
+        raise InputError(f"({left}|{right}) needs terms before the bar and columns after it, as in (1 | site/ward).")
+    return [
+        RandomTerm(
+            tuple(factor.expr for factor in group.factors), terms, len(terms) < len(every), not right.startswith("|")
+        )
+        for group in groups
+    ]
 
 
 def parse_terms(text: str, columns: Sequence[Any]) -> list[Term]:
     """The terms of a right-hand side, without the intercept: the thresholds are always that."""
+    return [term for term in _all_terms(text, columns) if term.degree]
+
+
+def _all_terms(text: str, columns: Sequence[Any]) -> list[Term]:
     text = text.strip().removeprefix("~")
     tokens = _tokens(text)
     for before, token in zip([None, *tokens], tokens, strict=False):
         if token.kind is Token.Kind.OPERATOR and "|" in token.token:
-            raise InputError("Random effects, written with '|', are not supported yet.")
+            raise InputError("A '|' belongs in a bracket of its own in the formula, as in y ~ x + (1 | site).")
         is_power = token.kind is Token.Kind.OPERATOR and token.token.startswith(("^", "**"))
         if is_power and before is not None and not _closes_a_sum(text, before):
             raise InputError(
@@ -73,10 +124,9 @@ def parse_terms(text: str, columns: Sequence[Any]) -> list[Term]:
         if token.token == ".":
             raise InputError("The formula cannot use '.'; name the predictors.")
     try:
-        parsed = list(Formula(_quote_dotted_names(_with_powers(text, tokens), columns)))
+        return list(Formula(_quote_dotted_names(_with_powers(text, tokens), columns)))
     except (FormulaicError, SyntaxError, TypeError) as error:
         raise InputError(f"Cannot read the terms '{text.strip()}': {str(error).splitlines()[0]}") from None
-    return [term for term in parsed if term.degree]
 
 
 def variables(terms: Iterable[Term]) -> dict[str, bool]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames.design import Design
 from jaxord.frames.formula import expression_variables, parse_formula, parse_terms, variables
+from jaxord.frames.grouping import Grouping, build_groupings, lies_within
 from jaxord.frames.identifiability import check_columns
 from jaxord.frames.limits import MAX_PARAMETERS
 from jaxord.frames.merging import merge_rows
@@ -35,6 +36,7 @@ class ModelFrame:
     offsets: Design | None
     varies: NDArray[np.bool_]
     """Which of the design's columns are nonparallel."""
+    groupings: tuple[Grouping, ...]
     priors: Mapping[str, Any]
     problem: Problem
     """One row per entry of `response`."""
@@ -59,7 +61,10 @@ class ModelFrame:
         given, levels = as_pandas(data), read_levels(levels)
         parsed = parse_formula(formula, list(given.columns))
         outcomes = list(parsed.counts) or expression_variables(parsed.response)
-        predictors = list(variables(parsed.terms + parsed.offsets))
+        predictors = list(
+            variables(parsed.terms + parsed.offsets + [term for bar in parsed.random for term in bar.terms])
+        )
+        predictors += [name for bar in parsed.random for name in bar.group]
         if both := [name for name in outcomes if name in predictors]:
             raise InputError(f"{listing(both)} is on both sides of the formula.")
         if not outcomes:
@@ -84,31 +89,35 @@ class ModelFrame:
             raise InputError(f"The model has {count:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
         check_columns(matrix, response.weight, design.names)
 
-        weighted = weights is not None or response.is_table
+        groupings = build_groupings(parsed.random, frame)
+        groups = [grouping.checked(frame, response.row, response.weight, matrix) for grouping in groupings]
+        for (one, a), (other, b) in combinations(zip(groupings, groups, strict=True), 2):
+            if set(one.terms) & set(other.terms) and lies_within(a.codes, b.codes) and lies_within(b.codes, a.codes):
+                raise InputError(f"'{one.name}' and '{other.name}' are the same groups, so keep one of them.")
+
+        weight = response.weight if weights is not None or response.is_table else None
         X, Z = _split(matrix, varies)
-        problem = Problem(
-            X, response.code, cuts + 1, family, link, response.weight if weighted else None, Z, offset.sum(1)
-        )
-        built = ModelFrame(formula, frame, len(given) - len(frame), response, design, offsets, varies, {}, problem)
+        problem = Problem(X, response.code, cuts + 1, family, link, weight, Z, offset.sum(1), groups=groups)
+        dropped = len(given) - len(frame)
+        built = ModelFrame(formula, frame, dropped, response, design, offsets, varies, groupings, {}, problem)
         return built._with_priors(priors or {})
 
     def _with_priors(self, priors: Any) -> "ModelFrame":
         if not isinstance(priors, Mapping):
             raise InputError("priors must be a dict, such as {'coef': jo.priors.Normal(0, 1)}.")
-        slopes = self.names[len(self.cutpoints) :]
+        slopes = self.slope_names
         columns = self.parallel_names + [name for name in self.nonparallel_names for _ in self.cutpoints]
-        by_position = {key: prior for key, prior in priors.items() if key in ("coef", "thresholds")}
+        kinds = ["coef", "thresholds", *(["sd", "corr"] if self.groupings else [])]
+        by_position = {key: prior for key, prior in priors.items() if key in kinds}
         # One cutpoint's own prior comes after its term's, and replaces it.
         for key in sorted(priors.keys() - by_position.keys(), key=slopes.__contains__):
             positions = [j for j, names in enumerate(zip(slopes, columns, strict=True)) if key in names]
             if not positions:
-                raise InputError(
-                    f"There is no '{key}' to set a prior on. Use {listing(['coef', 'thresholds', *slopes], 20)}."
-                )
+                raise InputError(f"There is no '{key}' to set a prior on. Use {listing(kinds + slopes, 20)}.")
             if not isinstance(priors[key], Density):
                 raise InputError(f"The prior for '{key}' must be Normal, StudentT or Flat, from jo.priors.")
             by_position |= dict.fromkeys(positions, priors[key])
-        resolved = Priors.from_mapping(by_position, len(slopes), len(self.levels))
+        resolved = Priors.from_mapping(by_position, len(slopes), len(self.levels), self.problem.num_sds)
         return evolve(self, priors=dict(priors), problem=evolve(self.problem, priors=resolved))
 
     @property
@@ -128,12 +137,50 @@ class ModelFrame:
         return [name for name, varies in zip(self.design.names, self.varies, strict=True) if varies]
 
     @property
+    def slope_names(self) -> list[str]:
+        return self.parallel_names + [f"{name}[{cut}]" for name in self.nonparallel_names for cut in self.cutpoints]
+
+    @property
+    def sd_names(self) -> list[str]:
+        return [name for grouping in self.groupings for name in grouping.sd_names]
+
+    @property
+    def corr_names(self) -> list[str]:
+        return [name for grouping in self.groupings for name in grouping.corr_names]
+
+    @property
     def names(self) -> list[str]:
         """The parameters, in the order of `Params.flatten`."""
-        thresholds, *by_term = (
-            [f"{name}[{cut}]" for cut in self.cutpoints] for name in ["threshold", *self.nonparallel_names]
-        )
-        return [*thresholds, *self.parallel_names, *(name for names in by_term for name in names)]
+        return [f"threshold[{cut}]" for cut in self.cutpoints] + self.slope_names + self.sd_names + self.corr_names
+
+    @property
+    def designs(self) -> list[Design]:
+        random = [design for grouping in self.groupings for design in grouping.designs]
+        return [self.design, *([self.offsets] if self.offsets else []), *random]
+
+    @property
+    def predictors(self) -> list[str]:
+        return list(dict.fromkeys(name for design in self.designs for name in design.variables))
+
+    def is_continuous(self, variable: str) -> bool:
+        if variable not in self.predictors:
+            raise InputError(f"{variable!r} is not among the model's predictors: {listing(self.predictors, 20)}.")
+        return all(design.is_continuous(variable) for design in self.designs if variable in design.variables)
+
+    @property
+    def row_weights(self) -> NDArray[np.float64]:
+        """The units in each row of `data`."""
+        return np.bincount(self.response.row, self.response.weight, len(self.data)).astype(float)
+
+    def units_by(self, name: str) -> tuple[NDArray[np.int32], list[Any]]:
+        """Each observation's group, and the groups' labels, for a grouping factor or any other column."""
+        grouping = next((each for each in self.groupings if each.name == name), None)
+        if grouping is None:
+            require_columns(self.data, [name])
+            if len(complete_rows(self.data[[name]], [name], "drop")) < len(self.data):
+                raise InputError(f"Column '{name}' has missing values, so it cannot define the units.")
+            grouping = Grouping.build((name,), self.data)
+        return grouping.codes(self.data)[self.response.row], grouping.groups
 
     @property
     def units(self) -> float:
@@ -157,16 +204,14 @@ class ModelFrame:
             return rows
         return pd.MultiIndex.from_arrays([rows, pd.Index(self.levels)[self.response.code]], names=["row", "level"])
 
-    def at(self, frame: pd.DataFrame, weights: NDArray[np.float64] | None = None) -> Problem:
-        """The problem at other rows, whose response is not known."""
+    def at(self, frame: pd.DataFrame, weights: Any = None, *, designs: bool = False, codes: bool = False) -> Problem:
+        """The problem at other rows, whose response is not known. It has the random parts that are asked for."""
         X, Z = _split(self.design.matrix(frame), self.varies)
         offset = np.zeros(len(frame)) if self.offsets is None else self.offsets.matrix(frame).sum(1)
         arrays: Any = (
-            X,
-            Z,
-            offset,
-            np.zeros(len(frame), np.int32),
-            np.ones(len(frame)) if weights is None else weights,
+            *(X, Z, offset, np.zeros(len(frame), np.int32), np.ones(len(frame)) if weights is None else weights),
+            tuple(grouping.codes(frame) for grouping in self.groupings if codes),
+            tuple(grouping.matrix(frame) for grouping in self.groupings if designs),
         )
         return evolve(self.problem, rows=Rows(*arrays), priors=Priors())
 

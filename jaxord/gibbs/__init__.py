@@ -3,6 +3,7 @@
 from jaxord.gibbs.augmentation import AlbertChib, albert_chib
 from jaxord.gibbs.collapsed import Blocked, blocked
 from jaxord.gibbs.driver import run
+from jaxord.gibbs.mixed import MixedBlocked
 from jaxord.gibbs.state import Info, State
 
-__all__ = ["AlbertChib", "Blocked", "Info", "State", "albert_chib", "blocked", "run"]
+__all__ = ["AlbertChib", "Blocked", "Info", "MixedBlocked", "State", "albert_chib", "blocked", "run"]

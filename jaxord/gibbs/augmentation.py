@@ -4,23 +4,26 @@ Cumulative: JASA 88 (1993), 669-679. Sequential: Biometrics 57 (2001), 829-836. 
 a cumulative threshold can only move within a gap that shrinks like 1 / n, so they mix slowly.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.core.basis import standardize
 from jaxord.core.latent import draw_latent
+from jaxord.core.mixed.modes import no_effects
 from jaxord.core.posterior import Gaussian, Posterior, approximate
-from jaxord.core.prior_density import log_prior_parts
+from jaxord.core.prior_density import log_prior_parts, log_sd_prior
 from jaxord.core.problem import Params, Problem
 from jaxord.core.tracing import compiled, evolve, is_concrete
 from jaxord.errors import InputError
 from jaxord.gibbs.coefficients import Regression, coefficient_step, prepare_regression
+from jaxord.gibbs.intercepts import intercept_step, sd_step
 from jaxord.gibbs.state import Info
 from jaxord.gibbs.thresholds import threshold_step
-
-MAX_UNITS = 10_000_000
 
 
 class AugmentedState(NamedTuple):
@@ -44,21 +47,34 @@ class AlbertChib(NamedTuple):
     def init(self, key: Array) -> AugmentedState:
         """A start that is more dispersed than the posterior."""
         standard = self.posterior.standard_params(self.gaussian.disperse(key))
-        return AugmentedState(self.posterior.basis.to_user(standard), standard)
+        if self.problem.factors:
+            log_sd = jax.random.uniform(jax.random.fold_in(key, 1), (self.problem.num_sds,), standard.coef.dtype, -1, 1)
+            standard = standard._replace(sd=jnp.exp(log_sd), corr=log_sd[:0], effects=no_effects(self.problem))
+        return self._state(standard)
+
+    def _state(self, standard: Params) -> AugmentedState:
+        # Random intercepts and their SDs are the same in both sets of units.
+        return AugmentedState(Params(*self.posterior.basis.to_user(standard)[:3], *standard[3:]), standard)
 
     @compiled()
     def step(self, key: Array, state: AugmentedState) -> tuple[AugmentedState, Info]:
         problem, basis, params = self.problem, self.posterior.basis, state.standard
-        latent_key, threshold_key, coefficient_key = jax.random.split(key, 3)
+        latent_key, threshold_key, coefficient_key, *keys = jax.random.split(key, 3 + 2 * len(problem.factors))
 
         def log_prior(params: Params) -> tuple[Array, Array]:
             return log_prior_parts(problem, basis, params)
 
         latent = draw_latent(latent_key, problem, params)
-        if cumulative := problem.family == "cumulative":
-            params, earlier = threshold_step(threshold_key, problem, log_prior, latent, params)
+        infos = []
+        for f in range(len(problem.factors)):
+            params = intercept_step(keys[2 * f], problem, f, latent, params)
+            params, info = sd_step(keys[2 * f + 1], functools.partial(log_sd_prior, problem, basis), f, params)
+            infos.append(info)
+        if problem.family == "cumulative":
+            params, info = threshold_step(threshold_key, problem, log_prior, latent, params)
+            infos.append(info)
         params, info = coefficient_step(coefficient_key, problem, log_prior, self.regression, latent, params)
-        return AugmentedState(basis.to_user(params), params), earlier.then(info) if cumulative else info
+        return self._state(params), functools.reduce(Info.then, infos, info)
 
 
 def albert_chib(problem: Problem) -> AlbertChib:
@@ -67,8 +83,9 @@ def albert_chib(problem: Problem) -> AlbertChib:
         raise _refusal(f"needs the probit link, not {problem.link}")
     if problem.can_cross:
         raise _refusal("cannot keep the curves of a nonparallel cumulative model from crossing")
-    if problem.weighted:
-        problem = _one_row_per_unit(problem)
+    if any(factor.terms > 1 or not factor.intercept or factor.size < 2 for factor in problem.factors):
+        raise _refusal("takes random intercepts, of two groups or more, but not random slopes")
+    problem = problem.by_unit(_refusal)
     if is_concrete(problem.y) and not np.isin([0, problem.num_levels - 1], problem.y).all():
         raise _refusal("needs an observation in the lowest and in the highest level")
     return _albert_chib(problem.padded())
@@ -76,26 +93,16 @@ def albert_chib(problem: Problem) -> AlbertChib:
 
 @compiled()
 def _albert_chib(problem: Problem) -> AlbertChib:
-    posterior, gaussian = approximate(problem)
+    posterior, gaussian = approximate(problem.with_factors(()))
+    if problem.factors:
+        standard, basis = standardize(evolve(problem, priors=posterior.problem.priors))
+        posterior = posterior._replace(problem=standard, basis=basis)
     regression = prepare_regression(
         posterior.problem,
         lambda params: log_prior_parts(posterior.problem, posterior.basis, params),
         posterior.standard_params(gaussian.center),
     )
     return AlbertChib(posterior, gaussian, regression)
-
-
-def _one_row_per_unit(problem: Problem) -> Problem:
-    if not is_concrete(problem.weights):
-        raise _refusal("cannot take traced weights, as they set the number of latent values")
-    weights = np.asarray(problem.weights)
-    if (weights != np.round(weights)).any():
-        raise _refusal("draws a latent value for each unit, so weights must be whole numbers")
-    if weights.sum() > MAX_UNITS:
-        raise _refusal(f"draws a latent value for each unit, and {weights.sum():,.0f} is over {MAX_UNITS:,}")
-    index = np.repeat(np.arange(len(weights)), weights.astype(int))
-    rows = jax.tree.map(lambda a: a[index], problem.rows)
-    return evolve(problem, rows=rows._replace(weights=np.ones(len(index), weights.dtype)))
 
 
 def _refusal(reason: str) -> InputError:

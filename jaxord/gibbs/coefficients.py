@@ -30,15 +30,15 @@ class Regression(NamedTuple):
     """A square root of the coefficients' conditional covariance."""
 
 
-def _at_risk(problem: Problem) -> Array:
+def units_at_risk(problem: Problem) -> Array:
     """(rows, latent values): which ones belong to a unit that reached their stage."""
     stages = jnp.arange(1 if problem.family == "cumulative" else problem.num_levels - 1)
     return (stages <= problem.y[:, None]) * problem.weights[:, None]
 
 
 def prepare_regression(problem: Problem, log_prior: LogPriorParts, anywhere: Params) -> Regression:
-    at_risk = _at_risk(problem)
-    moves = jnp.eye(problem.num_params, dtype=at_risk.dtype)
+    at_risk = units_at_risk(problem)
+    moves = jnp.eye(problem.num_fixed, dtype=at_risk.dtype)
     if problem.family == "cumulative":
         moves = block_diag(jnp.ones_like(anywhere.thresholds)[:, None], jnp.eye(problem.num_slopes, dtype=moves.dtype))
     gram = assemble_hessian(problem.rows, RowDerivatives(None, at_risk, at_risk, None), at_risk.shape[1])
@@ -51,13 +51,16 @@ def coefficient_step(
     key: Array, problem: Problem, log_prior: LogPriorParts, regression: Regression, latent: Array, params: Params
 ) -> tuple[Params, Info]:
     """Draws from the conditional under the prior's normal part, and accepts by the ratio of the rest."""
-    at_risk, (moves, root) = _at_risk(problem), regression
+    at_risk, (moves, root) = units_at_risk(problem), regression
     residuals = (latent - linear_predictor(problem.rows, params)[:, None]) * at_risk
     from_data = assemble_gradient(problem.rows, None, -residuals, at_risk.shape[1]).flatten()
-    from_prior, other = jax.grad(log_prior, has_aux=True)(params)
+    fixed = Params(*params[:3])
+    from_prior, other = jax.grad(log_prior, has_aux=True)(fixed)
     gradient = from_data + from_prior.flatten() @ moves
 
     noise = jax.random.normal(key, (len(root) + 1,), root.dtype)
-    proposed = problem.unflatten(params.flatten() + moves @ (root @ (gradient @ root + noise[1:])))
+    proposed = Params(
+        *problem.unflatten(fixed.flatten() + moves @ (root @ (gradient @ root + noise[1:])))[:3], *params[3:]
+    )
     log_ratio = log_prior(proposed)[1] - other
     return metropolis(jax.scipy.special.ndtr(noise[0]), log_ratio, proposed, params), Info.of(log_ratio)

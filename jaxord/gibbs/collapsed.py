@@ -9,14 +9,19 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxord.core.mixed.posterior import approximate_mixed
 from jaxord.core.posterior import Gaussian, Posterior, approximate
 from jaxord.core.problem import Problem
 from jaxord.core.tracing import compiled
 from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
-from jaxord.gibbs.independence import independence_steps
+from jaxord.gibbs.independence import independence_step, independence_steps
+from jaxord.gibbs.mixed import MixedBlocked
+from jaxord.gibbs.recentering import overlaps
 from jaxord.gibbs.state import Info, State
+from jaxord.gibbs.sweeps import jump_and_glide
 
 
 class Blocked(NamedTuple):
@@ -33,25 +38,24 @@ class Blocked(NamedTuple):
         """A start that is more dispersed than the posterior."""
         return State.at(self.posterior, self.gaussian.disperse(key))
 
-    @compiled()
+    def jump(self, key: Array, state: State) -> tuple[State, Info]:
+        return independence_step(key, self.posterior, self.gaussian, self.heavy_share, state)
+
+    def glide(self, key: Array, state: State) -> tuple[State, Info]:
+        return hamiltonian_step(key, self.posterior, self.gaussian, kicks_for(self.step_size), state)
+
     def step(self, key: Array, state: State) -> tuple[State, Info]:
-        """One step of each kind, so that it mixes without the warm-up that `gibbs.run` adds."""
-        jump_key, glide_key = jax.random.split(key)
-        jump = independence_steps(jump_key, self.posterior, self.gaussian, self.heavy_share, state.position[None], 1)
-        state = jax.tree.map(lambda a: a[0], jump.last_state())
-        state, glide = hamiltonian_step(glide_key, self.posterior, self.gaussian, kicks_for(self.step_size), state)
-        return state, Info.of(jump.log_ratio[0, 0]).then(glide)
+        return jump_and_glide(key, self, state)
 
 
-def blocked(problem: Problem) -> Blocked:
+def blocked(problem: Problem) -> Blocked | MixedBlocked:
     """The collapsed sampler, for every family and link."""
-    return _blocked(problem.padded())
-
-
-@compiled()
-def _blocked(problem: Problem) -> Blocked:
-    posterior, gaussian = approximate(problem)
-    return Blocked(posterior, gaussian, *jnp.array([0.15, math.pi / 16], gaussian.center.dtype))
+    problem = problem.padded()
+    posterior, gaussian = approximate_mixed(problem) if problem.factors else approximate(problem)
+    settings = jax.device_put([np.asarray(value, gaussian.center.dtype) for value in (0.15, math.pi / 16)])
+    if isinstance(posterior, Posterior):
+        return Blocked(posterior, gaussian, settings[0], settings[1])
+    return MixedBlocked(posterior, gaussian, settings[0], settings[1], overlaps(problem))
 
 
 @compiled("length")
@@ -83,30 +87,3 @@ def independence_chunk(
     record = record.swapaxes(0, 1)
     steps = jnp.full_like(record[..., 0], sweeps)
     return position, (record[..., :-2], Info(record[..., -2], record[..., -1], steps, 0 * steps)), proposals
-
-
-@compiled("length")
-def hamiltonian_chunk(
-    key: Array, number: Array, kernel: Blocked, start: Array, sweeps: Array, learning_rate: float, length: int
-) -> tuple[tuple[Array, Array], tuple[State, Info]]:
-    """`length` draws of every chain, `sweeps` steps apart. A learning rate of zero freezes the step size."""
-    chains = len(start)
-    states = jax.vmap(lambda position: State.at(kernel.posterior, position))(start)
-    step = jax.vmap(hamiltonian_step, (0, None, None, None, 0))
-    Carry = tuple[Array, State, Info]
-
-    def draw(carry: tuple[Array, State], key: Array) -> tuple[tuple[Array, State], tuple[State, Info]]:
-        def sweep(index: Array, carry: Carry) -> Carry:
-            step_size, states, so_far = carry
-            keys = jax.random.split(jax.random.fold_in(key, index), chains)
-            states, info = step(keys, kernel.posterior, kernel.gaussian, kicks_for(step_size), states)
-            step_size *= jnp.exp(learning_rate * (info.acceptance.mean() - 0.82)).astype(step_size.dtype)
-            return jnp.clip(step_size, 0.005, 2), states, so_far.then(info)
-
-        nothing = Info(*[jnp.zeros_like(states.log_density)] * 4)
-        step_size, moved, info = jax.lax.fori_loop(0, sweeps, sweep, (*carry, nothing))
-        return (step_size, moved), (moved, info)
-
-    keys = jax.random.split(jax.random.fold_in(key, number), length)
-    (step_size, states), trace = jax.lax.scan(draw, (kernel.step_size, states), keys)
-    return (step_size, states.position), jax.tree.map(lambda a: a.swapaxes(0, 1), trace)

@@ -11,7 +11,8 @@ from jaxord.core.tracing import compiled
 from jaxord.errors import InputError
 from jaxord.gibbs.augmentation import AlbertChib
 from jaxord.gibbs.collapsed import Blocked
-from jaxord.gibbs.warmup import tune_and_sample
+from jaxord.gibbs.mixed import MixedBlocked
+from jaxord.gibbs.warmup import tune_and_sample, tune_and_sample_mixed
 
 
 class Kernel(Protocol):
@@ -41,7 +42,7 @@ def run(
     """
     for name, count in {"draws": draws, "chains": chains, "thin": thin}.items():
         check_count(name, count, 1)
-    if isinstance(kernel, Blocked) and warmup is not None:
+    if isinstance(kernel, Blocked | MixedBlocked) and warmup is not None:
         raise InputError("The default sampler sets its own warm-up; leave `warmup` out.")
     warmup = 1000 if warmup is None else warmup
     check_count("warmup", warmup, 0)
@@ -50,6 +51,8 @@ def run(
         return _as_jax(tune_and_sample(key, kernel, chains, draws, thin, progress))
 
     key, states = _start(key, kernel, chains)
+    if isinstance(kernel, MixedBlocked):
+        return _as_jax(tune_and_sample_mixed(key, kernel, states, draws, thin, progress))
     length = chunk_length(kernel.problem, 4 * chains * thin) if isinstance(kernel, AlbertChib) else 50
 
     def advance(states: Any, number: Any) -> Any:

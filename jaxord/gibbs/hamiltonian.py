@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.posterior import Gaussian, Posterior
-from jaxord.gibbs.state import Info, State, metropolis
+from jaxord.core.posterior import Gaussian
+from jaxord.gibbs.state import Info, State, Target, metropolis
 
 MAX_KICKS = 256
 
@@ -20,9 +20,7 @@ def kicks_for(step_size: Array) -> Array:
     return jnp.clip(jnp.round(math.pi / 2 / step_size), 1, MAX_KICKS).astype(jnp.int32)
 
 
-def hamiltonian_step(
-    key: Array, posterior: Posterior, gaussian: Gaussian, kicks: Array, state: State
-) -> tuple[State, Info]:
+def hamiltonian_step(key: Array, target: Target, gaussian: Gaussian, kicks: Array, state: State) -> tuple[State, Info]:
     """Travels about a quarter turn, after which a normal posterior has forgotten where it began."""
     start = gaussian.whiten(state.position)
     noise = jax.random.normal(key, (start.size + 2,), start.dtype)
@@ -31,7 +29,7 @@ def hamiltonian_step(
     angle = math.pi / 2 * (0.5 + jitter) / kicks
     cos, sin = jnp.cos(angle / 2), jnp.sin(angle / 2)
 
-    gradient = jax.grad(posterior.evaluate, has_aux=True)
+    gradient = jax.grad(target.evaluate, has_aux=True)
 
     def rotate(z: Array, momentum: Array) -> tuple[Array, Array]:
         return cos * z + sin * momentum, cos * momentum - sin * z
@@ -41,6 +39,6 @@ def hamiltonian_step(
         return rotate(z, momentum + angle * (gradient(gaussian.color(z))[0] @ gaussian.root + z))
 
     z, momentum = jax.lax.fori_loop(0, kicks, leap, (start, launch))
-    proposed = State.at(posterior, gaussian.color(z))
+    proposed = State.at(target, gaussian.color(z))
     log_ratio = proposed.log_density - state.log_density + (launch @ launch - momentum @ momentum) / 2
     return metropolis(u, log_ratio, proposed, state), Info.of(log_ratio, kicks)

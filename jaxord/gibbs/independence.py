@@ -16,7 +16,7 @@ from jax.scipy.special import ndtri
 from jaxord.core.numerics import open_uniform
 from jaxord.core.posterior import Gaussian, Posterior
 from jaxord.core.tracing import namespace
-from jaxord.gibbs.state import State, metropolis
+from jaxord.gibbs.state import Info, State, Target, metropolis
 
 _T_SCALE = 1.25
 
@@ -47,19 +47,36 @@ def log_mixture(z: Array, heavy_share: Array) -> Array:
     return density
 
 
+def draw_mixture(key: Array, shape: tuple[int, ...], heavy_share: Array) -> tuple[Array, Array]:
+    """Whitened proposals of this shape, and a uniform for each one's accept step."""
+    # One call for all the random numbers: each further one adds to the compilation.
+    u = open_uniform(jax.random.uniform(key, (*shape[:-1], shape[-1] + 4), heavy_share.dtype))
+    chi_squared = -2 * jnp.log(u[..., :1] * u[..., 1:2])
+    return ndtri(u[..., 4:]) * jnp.where(u[..., 2:3] < heavy_share, _T_SCALE * jnp.sqrt(4 / chi_squared), 1), u[..., 3]
+
+
+def independence_step(
+    key: Array, target: Target, gaussian: Gaussian, heavy_share: Array, state: State
+) -> tuple[State, Info]:
+    z, u = draw_mixture(key, state.position.shape, heavy_share)
+    proposed = State.at(target, gaussian.color(z))
+    new, old = (_log_weight(gaussian, heavy_share, each) for each in (proposed, state))
+    return metropolis(u, new - old, proposed, state), Info.of(new - old)
+
+
+def _log_weight(gaussian: Gaussian, heavy_share: Array, state: State) -> Array:
+    return state.log_density - log_mixture(gaussian.whiten(state.position), heavy_share)
+
+
 def independence_steps(
     key: Array, posterior: Posterior, gaussian: Gaussian, heavy_share: Array, start: Array, length: int
 ) -> Steps:
-    """`length` steps of every chain, from (chains, d) positions."""
+    """`length` steps of every chain as one batch, from (chains, d) positions."""
     chains, d = start.shape
-    # One call for all the random numbers: each further one adds to the compilation.
-    u = open_uniform(jax.random.uniform(key, (length, chains, d + 4), start.dtype))
-    chi_squared = -2 * jnp.log(u[..., :1] * u[..., 1:2])
-    z = ndtri(u[..., 4:]) * jnp.where(u[..., 2:3] < heavy_share, _T_SCALE * jnp.sqrt(4 / chi_squared), 1)
-
+    z, u = draw_mixture(key, (length, chains, d), heavy_share)
     positions = jnp.concatenate([start[None], gaussian.color(z)]).reshape(-1, d)
     points = jax.vmap(lambda position: State.at(posterior, position, len(positions)))(positions)
-    log_weight = (points.log_density - log_mixture(gaussian.whiten(positions), heavy_share)).reshape(-1, chains)
+    log_weight = _log_weight(gaussian, heavy_share, points).reshape(-1, chains)
 
     def accept(carry: tuple[Array, Array], step: tuple[Array, Array, Array]) -> Any:
         log_ratio = step[1] - carry[1]
@@ -67,5 +84,5 @@ def independence_steps(
         return carry, (carry[0], log_ratio)
 
     index = jnp.broadcast_to(jnp.arange(length + 1, dtype=jnp.int32)[:, None], log_weight.shape)
-    held, log_ratio = jax.lax.scan(accept, (index[0], log_weight[0]), (index[1:], log_weight[1:], u[..., 3]))[1]
+    held, log_ratio = jax.lax.scan(accept, (index[0], log_weight[0]), (index[1:], log_weight[1:], u))[1]
     return Steps(jax.tree.map(lambda a: a.reshape(length + 1, chains, *a.shape[1:]), points), held, log_ratio)

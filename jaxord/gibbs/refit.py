@@ -62,16 +62,19 @@ def refit_to_draws(gaussian: Gaussian, positions: Array) -> tuple[Gaussian, Arra
     z = gaussian.whiten(positions[:, positions.shape[1] // 5 :])
     count = z.shape[0] * z.shape[1]
 
-    centered = z - z.mean((0, 1))
-    lag_one = (centered[:, 1:] * centered[:, :-1]).mean((0, 1)) / (centered * centered).mean((0, 1))
-    # The largest of many estimates is too large by chance.
-    lag_one = xp.nan_to_num(lag_one, nan=1).max() - math.sqrt(math.log(z.shape[-1]) / count)
-    lag_one = xp.clip(lag_one, 0, 0.99)
-    autocorrelation_time = (1 + lag_one) / (1 - lag_one)
+    # A drifting spread shows in the absolute values, and a slow part under a fast one at the longer lag.
+    series = xp.concatenate([z, xp.abs(z - z.mean((0, 1)))], -1)
+    series = series - series.mean((0, 1))
+    variance, chance = (series * series).mean((0, 1)), math.sqrt(2 * math.log(series.shape[-1]) / count)
+    per_step = []
+    for lag in (1, 4):
+        correlation = xp.nan_to_num((series[:, lag:] * series[:, :-lag]).mean((0, 1)) / variance, nan=1)
+        per_step.append(xp.clip(correlation.max() - chance * (0.7 if lag == 1 else 1.5), 0, 0.99) ** (1 / lag))
+    autocorrelation_time = (1 + xp.maximum(*per_step)) / (1 - xp.maximum(*per_step))
 
     weights = xp.full(count, 1 / count, z.dtype)
     refitted = _shift_moments(gaussian, z.reshape(count, -1), weights, xp.minimum(autocorrelation_time, 3))
-    return refitted, autocorrelation_time / 2
+    return refitted, autocorrelation_time / 3
 
 
 def _shift_moments(gaussian: Gaussian, z: Array, weights: Array, noise_factor: Array | float) -> Gaussian:

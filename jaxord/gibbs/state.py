@@ -1,28 +1,37 @@
 """What every kernel carries from step to step, and what it reports."""
 
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.posterior import Posterior
 from jaxord.core.problem import Params
 
 T = TypeVar("T")
 
 
+class Target(Protocol):
+    def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Any]:
+        """The log density, and what a state keeps beside it."""
+
+
 class State(NamedTuple):
-    params: Params
-    """In the user's units."""
+    point: Any
+    """The parameters in the user's units; in a mixed model, a `Point` that holds them."""
     position: Array
-    """The same point in the posterior's unconstrained coordinates."""
+    """The same, in the posterior's unconstrained coordinates."""
     log_density: Array
 
+    @property
+    def params(self) -> Params:
+        params: Params = self.point if isinstance(self.point, Params) else self.point.params
+        return params
+
     @staticmethod
-    def at(posterior: Posterior, position: Array, batch: int = 1) -> "State":
-        log_density, params = posterior.evaluate(position, batch)
-        return State(params, position, log_density)
+    def at(target: Target, position: Array, batch: int = 1) -> "State":
+        log_density, point = target.evaluate(position, batch)
+        return State(point, position, log_density)
 
 
 class Info(NamedTuple):

@@ -16,14 +16,16 @@ from jaxord.core.likelihood import cells_per_row
 from jaxord.core.posterior import Gaussian
 from jaxord.core.problem import Params
 from jaxord.core.tracing import branch, compiled, namespace, repeat_while, to_host
-from jaxord.gibbs.collapsed import Blocked, hamiltonian_chunk, independence_chunk
+from jaxord.gibbs.collapsed import Blocked, independence_chunk
+from jaxord.gibbs.mixed import MixedBlocked
 from jaxord.gibbs.refit import refit_to_draws, refit_to_proposals
-from jaxord.gibbs.state import Info
+from jaxord.gibbs.state import Info, State
+from jaxord.gibbs.sweeps import Move, sweep_chunk
 
 _MAX_ROUNDS = 6
-_WINDOW = 100
 _LEARNING_RATES = (0.6, 0.3, 0.08)
-_MAX_HAMILTONIAN_SWEEPS = 16
+_MAX_SWEEPS = 16
+_MANY_GROUPS = 50
 _PILOT_CHUNKS = 1 << 10
 
 
@@ -80,7 +82,7 @@ def tune_and_sample(
     return branch(
         (last.steps_needed <= affordable) | hopeless,
         sample_independently,
-        lambda: _sample_hamiltonian(hamiltonian_key, last.kernel, last.positions, draws, thin, progress),
+        lambda: _glide(hamiltonian_key, last.kernel, _states_at(last.kernel, last.positions), draws, thin, progress),
     )
 
 
@@ -90,31 +92,78 @@ def _start(key: Array, gaussian: Gaussian, chains: int) -> tuple[list[Array], Ar
     return keys, gaussian.disperse(first, (chains,))
 
 
-def _sample_hamiltonian(
-    key: Array, kernel: Blocked, positions: Array, draws: int, thin: int, progress: Progress | None
+@compiled()
+def _states_at(kernel: Blocked, positions: Array) -> State:
+    return jax.vmap(lambda position: State.at(kernel.posterior, position))(positions)
+
+
+def tune_and_sample_mixed(
+    key: Array, kernel: MixedBlocked, states: State, draws: int, thin: int, progress: Progress | None
 ) -> tuple[Params, Info]:
-    length = min(chunk_length(kernel.posterior.problem, 16 * len(positions)), 25)
+    """The effects change between proposals, so here warm-up learns from the chains' draws."""
+    # With few groups the thresholds' spread follows the SD, and no fixed proposal covers that funnel.
+    if min(factor.size for factor in kernel.posterior.problem.factors) < _MANY_GROUPS:
+        return _glide(key, kernel, states, draws, thin, progress)
+    kernel, states, needed, acceptance = _tune(key, kernel, states, "jump", progress)
+    # Few acceptances mean that the proposal misses part of the posterior, however the draws look.
+    return branch(
+        ~(needed > 3) & ~(acceptance < 0.4),
+        lambda: _sample(key, kernel, states, "jump", thin * _whole(needed), draws, progress),
+        lambda: _glide(key, kernel, states, draws, thin, progress),
+    )
 
-    def run(window: int, sweeps: Any, rate: float, count: int, keep: str, progress: Progress | None) -> Any:
-        def advance(carry: tuple[Array, Array], number: Any) -> Any:
-            current, number = kernel._replace(step_size=carry[0]), number + window * _WINDOW
-            carry, (trace, info) = hamiltonian_chunk(key, number, current, carry[1], sweeps, rate, length)
-            return carry, (getattr(trace, keep), info)
 
-        return run_chunks(advance, (kernel.step_size, positions), count, length, progress)
+def _glide(
+    key: Array, kernel: Any, states: State, draws: int, thin: int, progress: Progress | None
+) -> tuple[Params, Info]:
+    kernel, states, needed, _ = _tune(key, kernel, states, "glide", progress)
+    return _sample(key, kernel, states, "glide", thin * _whole(needed.clip(max=_MAX_SWEEPS)), draws, progress)
 
-    for window, rate in enumerate(_LEARNING_RATES):
-        waiting = None if progress is None else lambda _: progress(0.0)
-        (step_size, positions), (visited, _) = run(window, _whole(1), rate, _WINDOW, "position", waiting)
-        gaussian, needed = refit_to_draws(to_host(kernel.gaussian), visited)
+
+def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress | None) -> tuple[Any, State, Any, Any]:
+    """A few windows of draws; also returns the steps needed per draw, and the acceptance rate."""
+    problem = kernel.posterior.problem
+    window = 300 if problem.factors and problem.num_rows <= 1024 else 100
+    waiting = None if progress is None else lambda _: progress(0.0)
+    for number, rate in enumerate(_LEARNING_RATES):
+        first = -_PILOT_CHUNKS * (1 + number + len(_LEARNING_RATES) * (move == "glide"))
+        run = _sweeps(key, first, kernel, states, move, _whole(1), rate * (move == "glide"), window, waiting)
+        (step_size, states), (positions, _, info) = run
+        gaussian, needed = refit_to_draws(to_host(kernel.gaussian), positions)
         kernel = kernel._replace(step_size=step_size)
         # The last window measures the kernel as it will be used.
         if rate != _LEARNING_RATES[-1]:
-            kernel = kernel._replace(gaussian=gaussian)
+            kernel = kernel._replace(gaussian=jax.device_put(gaussian))
+    return kernel, states, needed, info.acceptance.mean()
 
-    sweeps = thin * _whole(needed.clip(max=_MAX_HAMILTONIAN_SWEEPS))
-    trace: tuple[Params, Info] = run(len(_LEARNING_RATES), sweeps, 0.0, draws, "params", progress)[1]
-    return trace
+
+def _sample(
+    key: Array, kernel: Any, states: State, move: Move, sweeps: Any, draws: int, progress: Progress | None
+) -> tuple[Params, Info]:
+    _, params, info = _sweeps(key, 0, kernel, states, move, sweeps, 0.0, draws, progress)[1]
+    return params, info
+
+
+def _sweeps(
+    key: Array,
+    first: int,
+    kernel: Any,
+    states: State,
+    move: Move,
+    sweeps: Any,
+    rate: float,
+    draws: int,
+    progress: Progress | None,
+) -> Any:
+    """Chunks are numbered from `first`, which keeps each phase's random numbers apart."""
+    length = min(chunk_length(kernel.posterior.problem, (16 if move == "glide" else 3) * len(states.position)), 25)
+
+    def advance(carry: tuple[Array, State], number: Any) -> Any:
+        return sweep_chunk(
+            key, first + number, kernel._replace(step_size=carry[0]), carry[1], sweeps, rate, move, length
+        )
+
+    return run_chunks(advance, (kernel.step_size, states), draws, length, progress)
 
 
 def _whole(steps: Any) -> Any:

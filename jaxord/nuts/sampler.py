@@ -8,11 +8,10 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import potential_energy
 
 from jaxord.core.chains import Progress, check_count, chunk_length, run_chunks
-from jaxord.core.posterior import Gaussian, Posterior, approximate
 from jaxord.core.problem import Params, Problem
 from jaxord.core.tracing import compiled
 from jaxord.errors import InputError
-from jaxord.nuts.regression import whitened_model
+from jaxord.nuts.regression import Whitened, whitened_model
 
 
 class Info(NamedTuple):
@@ -41,8 +40,8 @@ def run(
         check_count(name, count, 1)
     if not isinstance(target_accept, float) or not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
-    target, settings = approximate(problem.padded()), _Settings(warmup, target_accept)
-    length = chunk_length(target[0].problem, 16 * chains)
+    target, settings = Whitened.of(problem.padded()), _Settings(warmup, target_accept)
+    length = chunk_length(target.posterior.problem, 16 * chains)
 
     def advance(states: Any, _: Any) -> Any:
         return _chunk(target, states, settings, length)
@@ -52,13 +51,12 @@ def run(
     return trace
 
 
-def _kernel(key: Array, target: tuple[Posterior, Gaussian], settings: _Settings) -> tuple[Any, Any]:
+def _kernel(key: Array, target: Whitened, settings: _Settings) -> tuple[Any, Any]:
     """A starting state and the transition, which NumPyro only hands out together."""
-    gaussian = target[1]
-    init, step = hmc(lambda white: potential_energy(whitened_model, target, {}, {"white": white}), algo="NUTS")
+    init, step = hmc(lambda white: potential_energy(whitened_model, (target,), {}, {"white": white}), algo="NUTS")
     start_key, chain_key = jax.random.split(key)
     state = init(
-        gaussian.whiten(gaussian.disperse(start_key)),
+        jax.random.uniform(start_key, (target.size,), target.gaussian.center.dtype, -2, 2),
         settings.warmup,
         step_size=0.5,
         target_accept_prob=settings.target_accept,
@@ -69,23 +67,24 @@ def _kernel(key: Array, target: tuple[Posterior, Gaussian], settings: _Settings)
 
 
 @compiled("settings", "chains")
-def _start(key: Array, target: tuple[Posterior, Gaussian], settings: _Settings, chains: int) -> Any:
+def _start(key: Array, target: Whitened, settings: _Settings, chains: int) -> Any:
     return jax.vmap(lambda key: _kernel(key, target, settings)[0])(jax.random.split(key, chains))
 
 
 @compiled("settings", "length")
-def _chunk(target: tuple[Posterior, Gaussian], states: Any, settings: _Settings, length: int) -> Any:
-    posterior, gaussian = target
+def _chunk(target: Whitened, states: Any, settings: _Settings, length: int) -> Any:
     step = _kernel(jax.random.key(0), target, settings)[1]
 
     def draw(state: Any, _: None) -> Any:
         state = step(state)
-        return state, (state.z, Info(state.accept_prob, state.diverging, state.num_steps, state.energy))
+        return state, (
+            target.evaluate(state.z)[1],
+            Info(state.accept_prob, state.diverging, state.num_steps, state.energy),
+        )
 
     def chain(state: Any) -> Any:
         return jax.lax.scan(draw, state, None, length)
 
     # Under `vmap` every chain waits for the longest tree, which only an accelerator can afford.
     in_turn = jax.default_backend() == "cpu"
-    states, (white, info) = jax.lax.map(chain, states) if in_turn else jax.vmap(chain)(states)
-    return states, (jax.vmap(jax.vmap(posterior.params))(gaussian.color(white)), info)
+    return jax.lax.map(chain, states) if in_turn else jax.vmap(chain)(states)

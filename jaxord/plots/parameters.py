@@ -14,9 +14,9 @@ from jaxord.results.uncertainty import Draws, Floats
 
 
 def densities(fit: Fit, parameters: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
-    """The densities of `parameters`, named as in the summary; by default, of all but the thresholds."""
+    """The densities of `parameters`, named as in the summary; by default, of the coefficients."""
     if parameters is None:
-        parameters = fit.frame.names[len(fit.frame.cutpoints) :] or fit.frame.names
+        parameters = fit.frame.slope_names or fit.frame.names
     parameters = [parameters] if isinstance(parameters, str) else parameters
     curves = [_density(fit, _spread(fit, name)) for name in parameters]
     ax, lines = _density_axes(fit, ax), []

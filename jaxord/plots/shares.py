@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError, listing
 from jaxord.frames import ModelFrame
 from jaxord.frames.columns import holds_numbers
 from jaxord.frames.table import require_columns
@@ -39,17 +38,14 @@ def observed(model: HasFrame, by: str, *, ax: Axes | None = None) -> Axes:
 def curves(fit: Fit, variable: str, *, prob: float = 0.95, ax: Axes | None = None) -> Axes:
     """Each level's fitted probability against `variable`, with a band, over the observed shares.
 
-    The curves average over the data's other predictors. The dots are raw shares, with an area that
+    The curves average over the data's other predictors and any random effects. The dots are raw shares, with an area that
     follows their number of units, so they differ from the curves where predictors are correlated.
     """
     frame = fit.frame
-    if variable not in frame.design.variables:
-        raise InputError(f"'{variable}' is not among the model's predictors: {listing(frame.design.variables)}.")
-    counts = _grouped_counts(frame, variable)
-    continuous = frame.design.is_continuous(variable)
+    continuous, counts = frame.is_continuous(variable), _grouped_counts(frame, variable)
     column = frame.data[variable]
     grid = np.linspace(float(column.min()), float(column.max()), 50) if continuous else list(counts.index)
-    fitted = predictions.curves(frame, fit.uncertainty, variable, grid, prob)
+    fitted = predictions.curves(fit.averaging(), variable, grid, prob)
 
     ax, totals = style.axes(ax), counts.sum(axis=1).to_numpy()
     for k, color in enumerate(style.level_colors(len(frame.levels))):

@@ -14,7 +14,7 @@ from jaxord.frames import ModelFrame
 from jaxord.results.diagnostics import array_stats
 from jaxord.results.fit import Fit
 from jaxord.results.loo import standard_error
-from jaxord.results.uncertainty import Draws, Floats
+from jaxord.results.uncertainty import Floats
 
 _FALSE_ALARMS = 0.001
 _LEAST_ESS_TO_TELL = 100
@@ -26,10 +26,11 @@ class LikelihoodRatio(NamedTuple):
     p: float
 
 
-def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
+def compare(fits: Mapping[str, Fit], unit: str | None = None) -> pd.DataFrame:
     """Ranks models of the same data, best first: by LOO, or by AIC if all were fitted by `mle`.
 
     `elpd_diff` is a model's elpd less the best one's, and `diff_se` its paired standard error.
+    `unit` leaves out whole groups, as in `Fit.loo`.
     """
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise InputError("compare takes a dict of fits, such as {'small': fit_a, 'large': fit_b}.")
@@ -46,9 +47,13 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
     if by_mle:
         raise InputError(f"{listing(by_mle)} was fitted by mle and the rest by a sampler: AIC and LOO cannot be mixed.")
 
-    scores = dict(sorted(((name, fit.loo()) for name, fit in fits.items()), key=lambda item: -item[1].elpd))
-    pointwise = {name: score.pointwise.iloc[orders[name]] for name, score in scores.items()}
+    scores = dict(sorted(((name, fit.loo(unit)) for name, fit in fits.items()), key=lambda item: -item[1].elpd))
+    pointwise = {
+        name: score.pointwise if unit else score.pointwise.iloc[orders[name]] for name, score in scores.items()
+    }
     best = next(iter(pointwise.values()))
+    if unit and not all(table.index.equals(best.index) for table in pointwise.values()):
+        raise InputError(f"These fits are not to the same data: their groups of '{unit}' differ.")
     weights, rows = best.weight.to_numpy(), {}
     for name, score in scores.items():
         difference = pointwise[name].elpd.to_numpy() - best.elpd.to_numpy()
@@ -90,12 +95,19 @@ def align(first: ModelFrame, second: ModelFrame) -> NDArray[np.intp]:
 
 
 def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
-    """The likelihood-ratio test of two nested models, fitted by `mle`; either may come first."""
+    """The likelihood-ratio test of two nested models, fitted by `mle`; either may come first.
+
+    The p-value is from the chi-square, so it is too large, by up to half, for a variance tested against zero.
+    """
     if not all(isinstance(fit, Fit) and fit.method == "mle" for fit in (small, large)):
         raise InputError("lr_test needs two fits by mle; compare the samplers' fits with jo.compare.")
     small, large = sorted((small, large), key=lambda fit: fit.n_params)
     if reason := _why_not_nested(small.frame, large.frame):
         raise InputError(f"The models are not nested: {reason}. Compare them by AIC or LOO, with jo.compare.")
+    if small.frame.groupings and (small.stats["nodes"] == 1) != (large.stats["nodes"] == 1):
+        raise InputError(
+            "One fit used Laplace and the other quadrature, whose error would pass for evidence. Fit both with quadrature=1."
+        )
     statistic, df = max(2 * (large.loglik - small.loglik), 0.0), large.n_params - small.n_params
     return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
 
@@ -111,6 +123,13 @@ def _why_not_nested(small: ModelFrame, large: ModelFrame) -> str | None:
     names = np.array([*small.parallel_names, "the offset", *small.nonparallel_names], object)
     if (outside := np.append(_outside_span(shifts, np.hstack(outer[:2])), _outside_span(inner[1], outer[1]))).any():
         return f"the larger model cannot reproduce {listing(names[outside])} of the smaller"
+    for mine in small.groupings:
+        needed = {name.rpartition("|")[0] for name in mine.sd_names + mine.corr_names}
+        offered = [
+            each.sd_names + each.corr_names for each in large.groupings if set(each.columns) == set(mine.columns)
+        ]
+        if not needed <= {name.rpartition("|")[0] for names in offered for name in names}:
+            return f"the larger model lacks some random terms of '{mine.name}'"
     return "they have the same number of parameters" if len(small.names) == len(large.names) else None
 
 
@@ -136,13 +155,14 @@ def agreement(a: Fit, b: Fit) -> pd.DataFrame:
         {"estimate_a": first.estimate, "estimate_b": second.estimate, "sd_a": first.sd, "sd_b": second.sd}
     )
     table["shift"] = (first.estimate - second.estimate) / np.maximum(first.sd, second.sd)
-    if not (isinstance(a.uncertainty, Draws) and isinstance(b.uncertainty, Draws)):
+    if "ess_bulk" not in first or "ess_bulk" not in second:
         return table.assign(agrees=table["shift"].abs() < 0.5)
 
     if not (least := min(summary.ess_bulk.min(skipna=False) for summary in (first, second))) >= _LEAST_ESS_TO_TELL:
         warn(f"One fit has only {least:.0f} effective draws, too few to show a disagreement. Draw more.")
-    cuts = np.quantile(np.vstack([a.uncertainty.points, b.uncertainty.points]), [0.05, 0.95], axis=0)
-    (values, errors), (other_values, other_errors) = (_statistics(fit.uncertainty.flat, cuts) for fit in (a, b))
+    samples = [fit.sample("agreement").head(fit.n_params) for fit in (a, b)]
+    cuts = np.quantile(np.vstack([sample.points for sample in samples]), [0.05, 0.95], axis=0)
+    (values, errors), (other_values, other_errors) = (_statistics(sample.flat, cuts) for sample in samples)
     z = (values - other_values) / np.hypot(errors, other_errors)
     table[["z_mean", "z_spread", "z_lower", "z_upper"]] = z.T
     return table.assign(agrees=(np.abs(z) < NormalDist().inv_cdf(1 - _FALSE_ALARMS / (2 * z.size))).all(0))

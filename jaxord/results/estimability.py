@@ -1,12 +1,15 @@
 """Whether the data pin the parameters down, and what to say when they do not."""
 
 import numpy as np
+import pandas as pd
 
 from jaxord import mle
 from jaxord.core.priors import Flat
+from jaxord.core.problem import Params
 from jaxord.core.status import Status
 from jaxord.errors import FitError, InputError, listing, warn
 from jaxord.frames import ModelFrame
+from jaxord.frames.grouping import lies_within
 
 # Past this many slopes, a Newton fit rules out separation faster than a linear program.
 _MANY_SLOPES = 30
@@ -18,6 +21,34 @@ def require_filled_levels(frame: ModelFrame) -> None:
             f"No observation is at level {listing(empty)}, so maximum likelihood has no estimate for its "
             "thresholds. Take it out of the levels, or fit by gibbs, which keeps it."
         )
+
+
+def check_groups(frame: ModelFrame, *, strict: bool) -> None:
+    """If every group sits at one level, the likelihood rises for ever with the SD."""
+    used = frame.response.weight > 0
+    for grouping, codes in zip(frame.groupings, frame.problem.rows.codes, strict=True):
+        if "Intercept" in grouping.terms and lies_within(codes[used], frame.response.code[used]):
+            cause = f"The response never varies within a '{grouping.name}', so"
+            if strict:
+                raise FitError(f"{cause} its SD has no finite estimate. Keep one row per group, and drop the term.")
+            warn(f"{cause} the size of its SD comes from the prior.")
+
+
+def warn_of_boundary(frame: ModelFrame, params: Params) -> None:
+    variances = pd.Series(params.flatten(), frame.names)
+    edge = [name for name in frame.sd_names if variances[name] == 0]
+    edge += [name for name in frame.corr_names if abs(variances[name]) > 1 - 1e-9]
+    if edge or not frame.problem.can_cross:
+        warn(
+            f"The estimate of {listing(edge or frame.corr_names)} is at the boundary: the data show no such variation "
+            "between groups, and its standard error does not apply. Drop the term, or fit by gibbs."
+        )
+        return
+    warn(
+        f"The curves of the nonparallel terms ({listing(frame.nonparallel_names)}) touch within the data: the "
+        "estimate is on the boundary, where standard errors and tests do not hold. Make fewer terms "
+        "nonparallel, or use family='sequential', whose curves cannot cross."
+    )
 
 
 def explain_failure(frame: ModelFrame, status: Status, iterations: int) -> FitError:
@@ -46,12 +77,13 @@ def check_posterior(frame: ModelFrame) -> None:
             f"No observation is at level {listing(loose)}, so flat thresholds give an improper posterior. "
             "Use the default prior."
         )
-    overlap = problem.num_slopes > _MANY_SLOPES and mle.fit(frame.merged[0]).converged
+    check_groups(frame, strict=False)
+    overlap = problem.num_slopes > _MANY_SLOPES and mle.fit(frame.merged[0].with_factors(())).converged
     columns, uninformed = ([], []) if overlap else (_separating_columns(frame), _uninformed(frame))
     if not columns + uninformed:
         return
 
-    slopes = frame.names[len(frame.cutpoints) :]
+    slopes = frame.slope_names
     own = {slopes[j]: prior for j, prior in zip(priors.positions, priors.single, strict=True)}
     affected = [name for name in slopes if name in columns + uninformed or name.rpartition("[")[0] in columns]
     cause = f"There is separation: {listing(columns)} predicts the level perfectly for some rows"

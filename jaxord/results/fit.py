@@ -1,17 +1,19 @@
 """The result of `Model.fit`, whatever the method."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxord.core.problem import Params
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
-from jaxord.results import derived, latent, predictions
+from jaxord.results import contrasts, derived, latent, predictions
+from jaxord.results.averaging import Averaging
 from jaxord.results.diagnostics import convergence_table
 from jaxord.results.inference_data import to_data_tree
 from jaxord.results.loo import Loo, leave_one_out
@@ -35,17 +37,29 @@ class Fit:
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Every parameter, with `ess_bulk`, `ess_tail` and `r_hat` from a sampler, or `z` and `p` from `mle`."""
-        table = as_table(
-            self.uncertainty.summarize(self.uncertainty.points.T, "identity", prob), pd.Index(self.frame.names)
-        )
-        if isinstance(self.uncertainty, Draws):
+        parameters, names = self._parameters, self.frame.names
+        spread = parameters.points.T
+        summary = parameters.summarize(spread, "identity", prob)
+        if isinstance(parameters, Asymptotic):
+            # Intervals for SDs and correlations stay in range: on the log scale, and on Fisher's.
+            fixed, pairs = self.frame.problem.num_fixed, len(names) - len(self.frame.corr_names)
+            summary[fixed:pairs] = parameters.summarize(spread[fixed:pairs], "log", prob)
+            shares = (spread[pairs:] + (np.arange(spread.shape[1]) == 0)) / 2
+            summary[pairs:] = 2 * parameters.summarize(shares, "logit", prob) - [1, 0, 1, 1]
+            summary[fixed:][summary[fixed:, 1] == 0, 1:] = np.nan
+        table = as_table(summary, pd.Index(names))
+        if self.method not in ("mle", "bootstrap"):
             return table.join(self._convergence)
-        z = table.estimate / table.sd
+        z = (table.estimate / table.sd).mask(table.index.isin(self.frame.sd_names))
         return table.assign(z=z, p=[math.erfc(abs(value) / math.sqrt(2)) for value in z])
 
     @cached_property
+    def _parameters(self) -> Uncertainty:
+        return self.uncertainty.head(self.n_params)
+
+    @cached_property
     def _convergence(self) -> pd.DataFrame:
-        return convergence_table(self.uncertainty.flat, self.frame.names)
+        return convergence_table(self._parameters.flat, self.frame.names)
 
     @property
     def n(self) -> float:
@@ -63,7 +77,7 @@ class Fit:
 
     @property
     def draws(self) -> pd.DataFrame:
-        sample = self.sample("draws")
+        sample = self.sample("draws").head(self.n_params)
         return pd.DataFrame(sample.points, latent.draw_index(sample), self.frame.names, copy=True)
 
     @property
@@ -77,6 +91,14 @@ class Fit:
         return float(self.stats["loglik"])
 
     @property
+    def integration(self) -> str:
+        """How `mle` integrated the random effects out."""
+        self._estimate("integration")
+        nodes = self.stats["nodes"]
+        method = "Laplace approximation" if nodes == 1 else f"adaptive Gauss-Hermite quadrature with {nodes} nodes"
+        return method if self.frame.groupings else "none"
+
+    @property
     def aic(self) -> float:
         return 2 * self.n_params - 2 * self.loglik
 
@@ -87,22 +109,126 @@ class Fit:
     @property
     def cov(self) -> pd.DataFrame:
         """The inverse of the observed information."""
-        root: Floats = self._estimate("cov").root
+        root: Floats = self._estimate("cov").head(self.n_params).root
         return pd.DataFrame(root @ root.T, self.frame.names, self.frame.names)
 
     @in_double_precision
-    def predict_proba(self, new: Any = None) -> pd.DataFrame:
+    def predict_proba(self, new: Any = None, effects: Any = "average") -> pd.DataFrame:
         """Each level's probability for each row of `new`, or of the data: the `estimate` of `predict`."""
-        return predictions.predict_proba(self.frame, self.uncertainty, new)
+        return predictions.predict_proba(self.averaging(effects), new)
 
     @in_double_precision
-    def predict(self, new: Any = None, kind: str = "probability", *, prob: float = 0.95) -> pd.DataFrame:
+    def predict(
+        self,
+        new: Any = None,
+        kind: str = "probability",
+        effects: Any = "average",
+        *,
+        prob: float = 0.95,
+        intervals: "Fit | None" = None,
+    ) -> pd.DataFrame:
         """Predictions with intervals for each row of `new`, or of the data.
 
-        `kind` is "probability" (per level), "cumulative" or "odds" (of being at or below each
-        cutpoint), "mean" (of numeric levels, or else of 1 to K) or "latent" (the linear predictor).
+        Args:
+            kind: "probability" (per level), "cumulative" or "odds" (of being at or below each cutpoint),
+                "mean" (of numeric levels, or else of 1 to K) or "latent" (the linear predictor).
+            effects: "average" (integrated out: a new group), "zero", "fitted", or a `jaxord.effects`
+                distribution to integrate over in their place.
+            intervals: the result of `bootstrap()`, to take the intervals from it.
         """
-        return predictions.predict(self.frame, self.uncertainty, new, kind, prob)
+        return predictions.predict(self.averaging(effects, intervals), new, kind, prob)
+
+    @in_double_precision
+    def contrast(
+        self,
+        variable: str,
+        values: Sequence[Any] | None = None,
+        measure: str = "odds_ratio",
+        effects: Any = "average",
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        direction: str = "above",
+        *,
+        prob: float = 0.95,
+        intervals: "Fit | None" = None,
+    ) -> pd.DataFrame:
+        """The effect of setting `variable` to its second value and not its first, for the data's rows.
+
+        Probabilities are averaged over the effects and the rows, and then compared. An odds ratio
+        comes with the `conditional` one, within one row and group. `error` is the integration error,
+        on the log scale for a ratio.
+
+        Args:
+            values: by default each level against the reference, or one unit more.
+            measure: "odds_ratio", "risk_difference" or "risk_ratio" per cutpoint, "probability_difference"
+                per level, "win_probability" or "mean_difference".
+            effects, intervals: as for `predict`.
+            at: other predictors to hold at one value.
+            by: columns for whose values the rows are averaged apart.
+            direction: whether the event at a cutpoint is being "above" it, or at or "below" it.
+        """
+        return contrasts.contrast(
+            self.averaging(effects, intervals), variable, values, measure, at, by, direction, prob
+        )
+
+    @in_double_precision
+    def slopes(
+        self,
+        variable: str,
+        effects: Any = "average",
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        prob: float = 0.95,
+        intervals: "Fit | None" = None,
+    ) -> pd.DataFrame:
+        """The derivative of each level's probability in `variable`, averaged as in `contrast`."""
+        return contrasts.slopes(self.averaging(effects, intervals), variable, at, by, prob)
+
+    def averaging(self, effects: Any = "average", intervals: "Fit | None" = None) -> Averaging:
+        if intervals is not None and not (isinstance(intervals, Fit) and intervals.frame is self.frame):
+            raise InputError("intervals must be the result of this model's bootstrap().")
+        return Averaging.of(self.frame, (intervals or self).uncertainty, effects)
+
+    def random_effects(self, prob: float = 0.95) -> pd.DataFrame:
+        """Each group's effects. From `mle`: conditional modes, with errors that include the parameters'."""
+        if not self.frame.groupings:
+            raise InputError("This model has no random effects; add a term such as (1 | site).")
+        uncertainty = self.averaging("fitted").uncertainty
+        labels = [
+            (each.name, group, term) for each in self.frame.groupings for group in each.groups for term in each.terms
+        ]
+        spread = uncertainty.points[:, self.n_params :].T
+        index = pd.MultiIndex.from_tuples(labels, names=["factor", "group", "term"])
+        return as_table(uncertainty.summarize(spread, "identity", prob), index)
+
+    @in_double_precision
+    def bootstrap(
+        self,
+        replicates: int = 1000,
+        *,
+        method: str | None = None,
+        unit: str | None = None,
+        seed: Any = 0,
+        progress: bool | None = None,
+    ) -> "Fit":
+        """Refits by `mle` to resampled or simulated data. The result is a fit with percentile intervals.
+
+        Args:
+            method: "resample" (whole clusters, or units if there are none) or "simulate" (from the
+                estimate). The default is to resample, unless factors are crossed.
+            unit: the column that defines clusters; by default the outermost grouping factor.
+        """
+        from jaxord.results.fitting import bootstrap_fit  # it builds fits, so it imports this module
+
+        return bootstrap_fit(self, replicates, method, unit, seed, progress)
+
+    @property
+    def failed(self) -> int:
+        """How many of a bootstrap's refits found no estimate."""
+        if self.method != "bootstrap":
+            raise InputError("`failed` belongs to the result of bootstrap().")
+        return int(self.stats["failed"])
 
     @in_double_precision
     def derive(
@@ -123,19 +249,27 @@ class Fit:
         With `raw`, the draws themselves: one row per draw and one column per latent value. A fit by
         `mle` holds the parameters at their estimate.
         """
-        return latent.latent(self.frame, self.uncertainty, as_key(seed), raw, prob)
+        return latent.latent(
+            self.frame, self.uncertainty if self.method == "mle" else self.sample("latent"), as_key(seed), raw, prob
+        )
 
-    def loo(self) -> Loo:
-        """Leave-one-out cross-validation. With weights or counts it leaves out one unit, not one row."""
-        return self._loo
+    @in_double_precision
+    def loo(self, unit: str | None = None) -> Loo:
+        """Leave-one-out cross-validation. With weights or counts it leaves out one unit, not one row.
+
+        `unit` names a grouping factor or a column, to leave out each of its groups whole. A group's own
+        random effects are then integrated out, so the score is for predicting a new group.
+        """
+        if unit not in self._scores:
+            self._scores[unit] = leave_one_out(self.frame, self.sample("loo"), unit)
+        return self._scores[unit]
 
     @cached_property
-    @in_double_precision
-    def _loo(self) -> Loo:
-        return leave_one_out(self.frame, self.sample("loo"))
+    def _scores(self) -> dict[str | None, Loo]:
+        return {}
 
     def sample(self, wanted: str) -> Draws:
-        if not isinstance(self.uncertainty, Draws):
+        if not isinstance(self.uncertainty, Draws) or self.method == "bootstrap":
             raise InputError(
                 f"`{wanted}` needs posterior draws: fit by gibbs. A fit by mle has `cov`, `aic` and `bic`."
             )
@@ -148,10 +282,13 @@ class Fit:
 
     def __repr__(self) -> str:
         problem = self.frame.problem
-        if isinstance(self.uncertainty, Draws):
+        if self.method == "bootstrap":
+            detail = "{replicates:,} refits {scheme}, of which {failed:,} failed".format_map(self.stats)
+        elif isinstance(self.uncertainty, Draws):
             detail = "{:,} chains of {:,} draws".format(*self.uncertainty.flat.shape)
         else:
             detail = f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}"
+            detail += f", {self.integration}" if self.frame.groupings else ""
         formats = {"ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format, "r_hat": "{:.3f}".format}
         table = self.summary().to_string(float_format="{:.4g}".format, formatters=formats, max_rows=60)
         return (

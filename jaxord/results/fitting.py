@@ -6,25 +6,30 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from jaxord import gibbs, mle
 from jaxord.core.chains import Progress, check_count
+from jaxord.core.links import LINKS
 from jaxord.core.status import Status
 from jaxord.core.tracing import to_host
 from jaxord.errors import FitError, InputError, listing, require_choice, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.limits import MAX_STORED_VALUES
+from jaxord.mle.solution import quadrature_nodes
 from jaxord.results import estimability
+from jaxord.results.bootstrap import bootstrap
 from jaxord.results.diagnostics import LEAST_ESS, MOST_R_HAT, unconverged
 from jaxord.results.fit import Fit
 from jaxord.results.precision import as_key, in_double_precision
-from jaxord.results.uncertainty import Asymptotic, Draws
+from jaxord.results.uncertainty import Asymptotic, Draws, Floats
 
+_WIDE_SD = 2.5
 _OPTIONS = {
     "gibbs": ("thin",),
     "albert-chib": ("warmup", "thin"),
     "nuts": ("warmup", "target_accept"),
-    "mle": ("max_iterations",),
+    "mle": ("quadrature", "max_iterations"),
 }
 
 
@@ -40,14 +45,14 @@ def fit_frame(
 
     check_count("draws", draws, 1)
     check_count("chains", chains, 1)
-    if (size := draws * chains * len(frame.names)) > MAX_STORED_VALUES:
+    if (size := draws * chains * (len(frame.names) + frame.problem.num_effects)) > MAX_STORED_VALUES:
         raise InputError(f"That would store {size:,} values, and the limit is {MAX_STORED_VALUES:,}. Draw fewer.")
     key = as_key(seed)
     estimability.check_posterior(frame)
     run, target = _sampler(frame, method)
     with _progress_bar(method, progress) as report:
         params, info = to_host(run(key, target, draws, chains, progress=report, **options))
-    fit = Fit(frame, method, Draws(params.flatten()), info._asdict())
+    fit = Fit(frame, method, Draws(params.flatten(effects=True)), info._asdict())
     check_run(fit)
     return fit
 
@@ -76,22 +81,50 @@ def _progress_bar(method: str, shown: bool | None) -> Iterator[Progress | None]:
 
 def _maximize(frame: ModelFrame, options: dict[str, Any]) -> Fit:
     estimability.require_filled_levels(frame)
-    solution = to_host(mle.fit(frame.merged[0], **options))
+    estimability.check_groups(frame, strict=True)
+    problem = frame.merged[0]
+    nodes = quadrature_nodes(problem, options.get("quadrature"))
+    solution = to_host(mle.fit(problem, **options))
+    # A wide effect makes each group's integrand lopsided, and the default nodes too few.
+    wide = nodes > 1 and np.max(solution.params.sd) > _WIDE_SD * LINKS[problem.link].spread
+    if wide and options.get("quadrature") is None and problem.factors[0].terms <= 2:
+        nodes = 101 if problem.factors[0].terms == 1 else 25
+        solution = to_host(mle.fit(problem, **options | {"quadrature": nodes}))
     if not solution.converged:
         raise estimability.explain_failure(frame, Status(int(solution.status)), int(solution.iterations))
     if solution.status == Status.BOUNDARY:
-        warn(
-            f"The curves of the nonparallel terms ({listing(frame.nonparallel_names)}) touch within the data: the "
-            "estimate is on the boundary, where standard errors and tests do not hold. Make fewer terms "
-            "nonparallel, or use family='sequential', whose curves cannot cross."
-        )
-    stats = {"loglik": solution.loglik, "iterations": solution.iterations}
-    return Fit(frame, "mle", Asymptotic(solution.params.flatten(), solution.cov_root), stats)
+        estimability.warn_of_boundary(frame, solution.params)
+    stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": nodes}
+    return Fit(frame, "mle", Asymptotic(solution.params.flatten(effects=True), _joint_root(solution)), stats)
+
+
+def _joint_root(solution: Any) -> Floats:
+    """For the parameters and the effects, without a column for every group.
+
+    Groups share a few columns for their own errors, with random signs. Any one row of data then
+    gets its exact variance, and an average over groups an unbiased estimate of it.
+    """
+    count, signs, blocks = len(solution.cov_root), np.random.default_rng(0), []
+    moves = [solution.cov_root, *(part[..., :count].reshape(-1, count) for part in solution.effect_roots)]
+    for part in solution.effect_roots:
+        own = part[..., count:, None] * signs.choice([-0.25, 0.25], (len(part), 1, 1, 16))
+        blocks.append(own.reshape(part.shape[0] * part.shape[1], -1))
+    return np.hstack([np.vstack(moves), block_diag(np.zeros((count, 0)), *blocks)])
+
+
+def bootstrap_fit(
+    fit: Fit, replicates: int, method: str | None, unit: str | None, seed: Any, progress: bool | None
+) -> Fit:
+    best = fit if fit.method == "mle" else _maximize(fit.frame, {})
+    estimate, key = best.uncertainty.flat[: best.n_params], as_key(seed)
+    with _progress_bar("bootstrap", progress) as report:
+        resampled, stats = bootstrap(fit.frame, estimate, best.stats["nodes"], replicates, method, unit, key, report)
+    return Fit(fit.frame, "bootstrap", resampled, stats)
 
 
 def check_run(fit: Fit) -> None:
     """Raises if the draws are unusable, and warns if they are doubtful."""
-    flat, names = fit.uncertainty.flat, fit.frame.names
+    flat, names = fit.uncertainty.flat[..., : fit.n_params], fit.frame.names
     if not np.isfinite(flat).all():
         broken = [name for j, name in enumerate(names) if not np.isfinite(flat[..., j]).all()]
         raise FitError(

@@ -1,18 +1,25 @@
 """Leave-one-out cross-validation, one unit at a time, without refitting."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
+from jax import Array
 from scipy.special import logsumexp
 
 from jaxord.core.likelihood import cells_per_row, row_log_probs
+from jaxord.core.mixed.holdout import unit_log_likelihoods
 from jaxord.core.problem import Problem
+from jaxord.core.tracing import compiled
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
+from jaxord.frames.grouping import lies_within
 from jaxord.results.diagnostics import array_stats
 from jaxord.results.uncertainty import Draws, Floats, row_blocks
 
+_BLOCK_CELLS = 1 << 17
 _LEAST_DRAWS = 100
 _UNRELIABLE_K = 0.7
 
@@ -26,7 +33,7 @@ class Loo:
     lpml: float
     """The sum of log CPO: the same quantity by plain importance sampling."""
     pointwise: pd.DataFrame
-    """For one unit of each observation: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its `weight`."""
+    """For one unit of each observation, or each group: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its `weight`."""
 
     def __repr__(self) -> str:
         return (
@@ -35,15 +42,42 @@ class Loo:
         )
 
 
-def leave_one_out(frame: ModelFrame, draws: Draws) -> Loo:
+def leave_one_out(frame: ModelFrame, draws: Draws, unit: str | None) -> Loo:
+    if len(draws.points) < _LEAST_DRAWS:
+        raise InputError(f"LOO needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws.points)}.")
+    if unit is not None:
+        return _leave_groups_out(frame, draws, unit)
     weights = frame.response.weight
     if (weights != np.round(weights)).any():
         raise InputError("LOO leaves out one unit at a time, so the weights must be whole numbers.")
-    if len(draws.points) < _LEAST_DRAWS:
-        raise InputError(f"LOO needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws.points)}.")
     problem, which = frame.merged
     values = _pointwise(problem, draws)[which]
     return assemble(values[weights > 0], weights[weights > 0], frame.observations[weights > 0])
+
+
+def _leave_groups_out(frame: ModelFrame, draws: Draws, unit: str) -> Loo:
+    problem, (codes, labels) = frame.problem, frame.units_by(unit)
+    inside = [f for f, inner in enumerate(problem.rows.codes) if lies_within(inner, codes)]
+    own = tuple(sorted(inside, key=lambda f: -problem.factors[f].size))
+    if len(own) > 2 or (len(own) == 2 and not lies_within(*(problem.rows.codes[f] for f in own))):
+        names = listing(frame.groupings[f].name for f in own)
+        raise InputError(
+            f"Leaving out a '{unit}' integrates over one factor, or two nested ones, but it holds {names}."
+        )
+
+    size = min(max(_BLOCK_CELLS // (problem.num_rows * cells_per_row(problem)), 1), 250)
+    points = np.pad(draws.points, [(0, -len(draws.points) % size), (0, 0)], mode="edge")
+    parts = [
+        _unit_log_likelihoods(problem, codes, part, own, len(labels)) for part in np.split(points, len(points) // size)
+    ]
+    log_lik = np.concatenate(parts)[: len(draws.points)].T
+    used = np.bincount(codes, frame.response.weight, len(labels)) > 0
+    return assemble(smooth(log_lik[used]), np.ones(used.sum()), pd.Index(labels, name=unit)[used])
+
+
+@compiled("own", "units")
+def _unit_log_likelihoods(problem: Problem, codes: Any, points: Any, own: tuple[int, ...], units: int) -> Array:
+    return jax.vmap(lambda flat: unit_log_likelihoods(own, units, codes, problem, problem.unflatten(flat)))(points)
 
 
 def assemble(values: Floats, weights: Floats, index: pd.Index) -> Loo:

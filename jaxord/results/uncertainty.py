@@ -4,11 +4,11 @@ A quantity is a JAX function of (problem, params) whose first axis follows the p
 computed for a block of rows at a time, so no draws x rows array is ever held.
 """
 
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import jax
 import numpy as np
@@ -39,25 +39,48 @@ class Draws:
     """A posterior sample. Its `spread` of a quantity is the value at each draw, on a last axis."""
 
     flat: Floats
-    """(chains, draws, parameters)."""
+    """(chains, draws, parameters), with any random effects after the parameters."""
 
-    @property
+    @cached_property
     def points(self) -> Floats:
         return self.flat.reshape(-1, self.flat.shape[-1])
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(quantity, problem, self.points))
+        return np.asarray(_at_draws(_as_data(quantity), problem, self.points))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return np.asarray(self.spread(quantity, problem).mean(-1))
+
+    def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
+        """The spread of a function of other quantities."""
+        return np.asarray(_map(_as_data(function), spreads))
+
+    def head(self, count: int) -> Self:
+        """Only the first parameters: most quantities have no use for the many random effects."""
+        return type(self)(self.flat[..., :count])
+
+    def extremes(self, problem: Problem) -> "Draws":
+        """The draw with the largest of each SD, and one ordinary draw."""
+        points = self.points[:, : problem.num_params]
+        return Draws(points[None, [0, *points[:, problem.num_fixed :][:, : problem.num_sds].argmax(0)]])
 
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
         with np.errstate(invalid="ignore", over="ignore"):
             sd = spread.std(-1, ddof=min(1, spread.shape[-1] - 1))
             return np.stack([spread.mean(-1), sd, *np.quantile(spread, tails(prob), axis=-1)], -1)
 
-    def thinned(self, count: int) -> "Draws":
-        return Draws(self.points[None, :: -(-len(self.points) // count)])
+    def thinned(self, count: int) -> Self:
+        return type(self)(self.points[None, :: -(-len(self.points) // count)])
+
+
+class Resampled(Draws):
+    """An estimate, in the place of the first draw, and then its bootstrap replicates."""
+
+    def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
+        return Draws(self.flat[:, :1]).estimate(quantity, problem)
+
+    def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+        return np.concatenate([spread[..., :1], super().summarize(spread[..., 1:], scale, prob)[..., 1:]], -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +99,19 @@ class Asymptotic:
         return np.vstack([self.flat, self.root.T])
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_with_derivatives(quantity, problem, self.flat, self.root))
+        return self.apply(jax.tree_util.Partial(_of_flat, _as_data(quantity), problem), self.points.T)
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(quantity, problem, self.flat[None]))[..., 0]
+        return Draws(self.flat[None, None]).estimate(quantity, problem)
+
+    def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
+        return np.asarray(_differentiate(_as_data(function), spreads))
+
+    def head(self, count: int) -> "Asymptotic":
+        return Asymptotic(self.flat[:count], self.root[:count, :count])
+
+    def extremes(self, problem: Problem) -> Draws:
+        return Draws(self.flat[None, None, : problem.num_params])
 
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
         """The interval is symmetric on `scale`, which keeps it within the quantity's range."""
@@ -104,15 +136,30 @@ class Asymptotic:
 Uncertainty = Draws | Asymptotic
 
 
-@compiled("quantity")
+def _as_data(function: Callable[..., Array]) -> Callable[..., Array]:
+    """As a pytree, a function can bring arrays of its own into compiled code without a new compilation."""
+    return function if isinstance(function, jax.tree_util.Partial) else jax.tree_util.Partial(function)
+
+
+def _of_flat(quantity: Quantity, problem: Problem, flat: Array) -> Array:
+    return quantity(problem, problem.unflatten(flat))
+
+
+@compiled()
 def _at_draws(quantity: Quantity, problem: Problem, points: Any) -> Array:
-    return jax.vmap(lambda flat: quantity(problem, problem.unflatten(flat)), out_axes=-1)(points)
+    return jax.vmap(lambda flat: _of_flat(quantity, problem, flat), out_axes=-1)(points)
 
 
-@compiled("quantity")
-def _with_derivatives(quantity: Quantity, problem: Problem, flat: Any, root: Any) -> Array:
-    value, along = jax.linearize(lambda flat: quantity(problem, problem.unflatten(flat)), flat)
-    return jax.numpy.concatenate([value[..., None], jax.vmap(along, 1, -1)(root)], -1)
+@compiled()
+def _map(function: Callable[..., Array], spreads: tuple[Any, ...]) -> Array:
+    return jax.vmap(function, -1, -1)(*spreads)
+
+
+@compiled()
+def _differentiate(function: Callable[..., Array], spreads: tuple[Any, ...]) -> Array:
+    value, along = jax.linearize(function, *(spread[..., 0] for spread in spreads))
+    slopes = jax.vmap(along, -1, -1)(*(spread[..., 1:] for spread in spreads))
+    return jax.numpy.concatenate([value[..., None], slopes], -1)
 
 
 def row_blocks(problem: Problem, cells_per_row: int) -> Iterator[tuple[Problem, int]]:
@@ -127,16 +174,15 @@ def by_row(compute: Callable[[Problem], Floats], problem: Problem, cells_per_row
     return np.concatenate([compute(block)[:count] for block, count in row_blocks(problem, cells_per_row)])
 
 
-def row_average(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
-    """The spread of a quantity's weighted mean over the rows."""
+def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
+    """The spread of a quantity's weighted sum over the rows."""
+    weighted = jax.tree_util.Partial(_weighted_sum, _as_data(quantity))
     blocks = row_blocks(problem, len(uncertainty.points) * problem.num_levels)
-    total = sum(uncertainty.spread(_weighted_sum(quantity), block) for block, _ in blocks)
-    return np.asarray(total / np.sum(problem.weights))
+    return np.asarray(sum(uncertainty.spread(weighted, block) for block, _ in blocks))
 
 
-@functools.cache
-def _weighted_sum(quantity: Quantity) -> Quantity:
-    return lambda problem, params: jax.numpy.tensordot(problem.weights, quantity(problem, params), 1)
+def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array:
+    return jax.numpy.tensordot(problem.weights, quantity(problem, params), 1)
 
 
 def as_table(summary: Floats, index: pd.Index) -> pd.DataFrame:

@@ -11,14 +11,15 @@ import jaxord as jo
 
 
 def is_covered(case):
-    return case["family"] != "adjacent" and not {"scale", "thresholds", "quadrature"} & case.keys()
+    return case["family"] != "adjacent" and not {"scale", "thresholds"} & case.keys()
 
 
 @pytest.mark.parametrize("case", filter(is_covered, reference_json("cases.json")), ids=lambda case: case["id"])
 def test_reference_case(case):
     data, expected = reference_data(case["data"]), case["expected"]
     options = {name: case.get(name) for name in ("family", "link", "levels", "weights")}
-    fit = jo.Model(case["formula"], data, nonparallel=case.get("varying"), **options).fit("mle")
+    model = jo.Model(case["formula"], data, nonparallel=case.get("varying"), **options)
+    fit = model.fit("mle", quadrature=case.get("quadrature"))
     summary, tolerance, cuts = fit.summary(), expected["tolerance"], fit.frame.cutpoints
 
     def by_name(suffix):
@@ -26,12 +27,21 @@ def test_reference_case(case):
         named = {f"{name}[{cut}]": v for name, values in per_cut.items() for cut, v in zip(cuts, values, strict=True)}
         return pd.Series(named | expected["coef" + suffix])
 
-    assert set(summary.index) == set(by_name("").index)
+    estimates, errors = by_name(""), by_name("_se")
+    for group, sds in expected.get("sd", {}).items():
+        for term, sd in sds.items():
+            estimates[f"sd({term}|{group})"] = sd
+        if "corr" in expected:
+            estimates[f"corr({','.join(sds)}|{group})"] = expected["corr"][group][0][1]
+    assert set(summary.index) == set(estimates.index)
     assert fit.n_params == expected["n_params"]
     assert fit.loglik == pytest.approx(expected["loglik"], abs=tolerance["loglik"])
-    np.testing.assert_allclose(summary.estimate, by_name("")[summary.index], rtol=0, atol=tolerance["params"])
-    np.testing.assert_allclose(summary.sd, by_name("_se")[summary.index], rtol=tolerance["se_relative"])
-    np.testing.assert_allclose(fit.predict_proba(data.head(5)), expected["probs"], rtol=0, atol=tolerance["probs"])
+    np.testing.assert_allclose(summary.estimate, estimates[summary.index], rtol=0, atol=tolerance["params"])
+    np.testing.assert_allclose(summary.sd[errors.index], errors, rtol=tolerance["se_relative"])
+    if "probs" in expected:
+        np.testing.assert_allclose(fit.predict_proba(data.head(5)), expected["probs"], rtol=0, atol=tolerance["probs"])
+    else:
+        assert ("Laplace" in str(fit)) == (case["quadrature"] == 1)
 
 
 def test_base_fit():

@@ -1,0 +1,127 @@
+"""Population-averaged probabilities: each cumulative probability is integrated over the effect first."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxord.core.distribution import look_up, prepare
+from jaxord.core.effects import Discrete, Distribution, MonteCarlo, Normal, Rule, point_masses
+from jaxord.core.numerics import as_floats
+from jaxord.core.tracing import compiled
+from jaxord.errors import InputError
+
+T = TypeVar("T")
+
+
+class Marginal(NamedTuple):
+    """`probs` has one value per level on its last axis, and the rest one per cutpoint."""
+
+    cumulative: Array
+    """P(Y <= k), averaged over the effect."""
+    probs: Array
+    """Differences of `cumulative`. One is negative where the thresholds cross; it is never clipped."""
+    odds: Array
+    """cumulative / (1 - cumulative)."""
+    mean_conditional_odds: Array
+    """The average of each cluster's own odds: not `odds`, and infinite for some links."""
+    error: Array
+    """Of log(odds): its change with twice the nodes, or its Monte Carlo standard error."""
+
+
+def expectation(function: Callable[[Array, Array], T], rule: Rule, like: Array) -> T:
+    """Adds up `function(node, log weight)` one node at a time, so memory does not grow with their number."""
+    nodes, log_weights = (jnp.asarray(part, like.dtype) for part in rule)
+    if len(nodes) == 1:
+        return function(nodes[0], log_weights[0])
+    function = jax.jit(function)
+    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, nodes[0], log_weights[0]))
+
+    def add(total: T, node: tuple[Array, Array]) -> tuple[T, None]:
+        return jax.tree.map(jnp.add, total, function(*node)), None
+
+    result: T = jax.lax.scan(add, zero, (nodes, log_weights))[0]
+    return result
+
+
+def marginal_tails(eta: Array, cuts: Array, sd: Array, rule: Rule, family: str, link: str) -> tuple[Array, Array]:
+    """P(Y <= k) and P(Y > k). Each is integrated by itself: one minus the other would lose a small one."""
+    kind, noise = look_up(family, link)
+
+    def at(node: Array, log_weight: Array) -> tuple[Array, Array]:
+        below, above = kind.tails(noise, eta + sd * node, cuts)
+        return jnp.exp(log_weight) * below, jnp.exp(log_weight) * above
+
+    return expectation(at, rule, eta)
+
+
+def level_probabilities(below: Array, above: Array) -> Array:
+    """Differences taken in the smaller tail."""
+    middle = jnp.where(below[..., :-1] < 0.5, jnp.diff(below), -jnp.diff(above))
+    return jnp.concatenate([below[..., :1], middle, above[..., -1:]], -1)
+
+
+def marginalize(
+    eta: ArrayLike, thresholds: ArrayLike, effects: Distribution, family: str = "cumulative", link: str = "logit"
+) -> Marginal:
+    """Integrates over an effect that is added to `eta`, the same one at every cutpoint."""
+    look_up(family, link)
+    if not isinstance(effects, Distribution):
+        raise InputError(f"effects must be Normal, Discrete or MonteCarlo, from jaxord.effects, not {effects!r}.")
+    sd = effects.sd if isinstance(effects, Normal) else 1.0
+    prepare(False, eta, thresholds, 1.0, jnp.shape(sd))
+    finer = None
+    if isinstance(effects, Normal):
+        rule, finer = effects.rule(link), effects.rule(link, refinement=2)
+    else:
+        rule = (
+            point_masses(effects.values, effects.weights)
+            if isinstance(effects, Discrete)
+            else point_masses(effects.draws)
+        )
+    whole = isinstance(effects, Normal) and effects.nodes is None
+    return _marginalize(
+        *as_floats(eta, thresholds, sd), rule, finer, family, link, isinstance(effects, MonteCarlo), whole
+    )
+
+
+@compiled("family", "link", "sampled", "whole")
+def _marginalize(
+    eta: Array,
+    cuts: Array,
+    sd: Array,
+    rule: Rule,
+    finer: Rule | None,
+    family: str,
+    link: str,
+    sampled: bool,
+    whole: bool,
+) -> Marginal:
+    kind, noise = look_up(family, link)
+    below, above = marginal_tails(eta, cuts, sd, rule, family, link)
+
+    def conditional_odds(node: Array, log_weight: Array) -> Array:
+        log_below, log_above = kind.log_tails(noise, eta + sd * node, cuts)
+        return jnp.exp(jnp.where(log_weight > -jnp.inf, log_weight + log_below - log_above, -jnp.inf))
+
+    mean_odds = expectation(conditional_odds, rule, eta)
+    if whole:
+        # If the end of the grid still counts, the odds outgrow the normal density and have no mean.
+        edge = conditional_odds(*(jnp.asarray(part[0], eta.dtype) for part in rule))
+        mean_odds = jnp.where(edge > 1e-6 * mean_odds, jnp.inf, mean_odds)
+
+    error = jnp.zeros_like(below)
+    if finer is not None:
+        other_below, other_above = marginal_tails(eta, cuts, sd, finer, family, link)
+        error = jnp.abs(jnp.log(below / other_below) - jnp.log(above / other_above))
+    elif sampled:
+
+        def squared_influence(node: Array, log_weight: Array) -> Array:
+            own_below, own_above = kind.tails(noise, eta + node, cuts)
+            return jnp.exp(log_weight) * jnp.square(own_below / below - own_above / above)
+
+        error = jnp.sqrt(expectation(squared_influence, rule, eta) / (len(rule.nodes) - 1))
+    return Marginal(below, level_probabilities(below, above), below / above, mean_odds, error)

@@ -1,0 +1,97 @@
+"""The likelihood with the random effects integrated out: adaptive quadrature, or Laplace's approximation."""
+
+import itertools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.core.derivatives import Expansion
+from jaxord.core.effects import gauss_hermite
+from jaxord.core.likelihood import row_log_probs
+from jaxord.core.mixed.covariance import Roots
+from jaxord.core.mixed.modes import (
+    Effects,
+    Precision,
+    apply,
+    expand_effects,
+    find_modes,
+    group_sums,
+    log_det,
+    no_effects,
+    with_effects,
+)
+from jaxord.core.numerics import epsilon
+from jaxord.core.problem import Params, Problem
+
+
+def default_nodes(problem: Problem) -> int:
+    """Per random term. The grid is their product, and several factors allow only Laplace."""
+    return {1: 21, 2: 9, 3: 5, 4: 3}.get(problem.factors[0].terms, 1) if len(problem.factors) == 1 else 1
+
+
+def integrate_groups(log_joint: Callable[[Array], Array], mode: Array, spread: Array, nodes: int) -> Array:
+    """Each group's log of the integral of exp(log_joint(u)) under a standard normal, on a grid about its mode."""
+    points, weights = gauss_hermite(nodes)
+    grid = np.array(list(itertools.product(range(nodes), repeat=mode.shape[1])))
+    log_weights = (np.log(weights) + points * points / 2)[grid].sum(1)
+
+    @jax.checkpoint
+    def at(z: Array) -> Array:
+        u = mode + apply(spread, z)
+        return log_joint(u) - jnp.square(u).sum(1) / 2
+
+    values = jax.lax.map(at, points[grid].astype(mode.dtype))
+    return jax.nn.logsumexp(values + log_weights.astype(mode.dtype)[:, None], 0) + log_det(spread)
+
+
+def log_marginals(
+    problem: Problem, params: Params, roots: Roots, modes: Effects, nodes: int, order: int = 1
+) -> list[Array]:
+    """The log marginal likelihood, shared out among each factor's groups. Its first `order` derivatives are exact."""
+    _, gradient, curvature = expand_effects(problem, params, roots, modes)
+    # A Newton step from the mode goes nowhere, but carries the mode's derivatives.
+    fixed = Precision.of(problem, *jax.lax.stop_gradient((roots, curvature)))
+    for _ in range(order):
+        modes = jax.tree.map(jnp.add, modes, jax.lax.stop_gradient(fixed).solve(problem, gradient))
+        log_prob, gradient, curvature = expand_effects(problem, params, roots, modes)
+
+    if nodes == 1:
+        volumes = Precision.of(problem, roots, curvature).log_volumes(problem)
+        shares = [volume - jnp.square(u).sum(1) / 2 for volume, u in zip(volumes, modes, strict=True)]
+        return [shares[0] + group_sums(problem, 0, log_prob), *shares[1:]]
+
+    def log_joint(u: Array) -> Array:
+        return group_sums(problem, 0, problem.weights * row_log_probs(problem, with_effects(params, roots, (u,))))
+
+    return [
+        integrate_groups(log_joint, modes[0], Precision.of(problem, roots, jnp.maximum(curvature, 0)).spread, nodes)
+    ]
+
+
+def expand_marginal(
+    problem: Problem, flat: Array, to_roots: Callable[[Array], Roots], nodes: int, order: int = 1
+) -> Expansion:
+    """In the fixed parameters and the rest of `flat`: an exact gradient, and its differences for a Hessian."""
+    copies = [
+        1.0 if problem.rows.copies is None else jax.ops.segment_max(problem.rows.copies, codes, factor.size).clip(0)
+        for codes, factor in zip(problem.rows.codes, problem.factors, strict=True)
+    ]
+
+    def total(flat: Array, start: Effects) -> tuple[Array, Effects]:
+        params, roots = problem.unflatten(flat[: problem.num_fixed]), to_roots(flat[problem.num_fixed :])
+        modes = find_modes(problem, params, roots, start)
+        shares = log_marginals(problem, params, roots, modes, nodes, order)
+        return jnp.stack([(count * share).sum() for count, share in zip(copies, shares, strict=True)]).sum(), modes
+
+    def visit(start: Effects, point: Array) -> tuple[Effects, tuple[Array, Array]]:
+        (value, modes), gradient = jax.value_and_grad(total, has_aux=True)(point, start)
+        return modes, (value, gradient)
+
+    step = epsilon(flat) ** 0.42
+    points = flat + step * jnp.eye(flat.size + 1, flat.size, dtype=flat.dtype)
+    values, gradients = jax.lax.scan(visit, no_effects(problem), points)[1]
+    hessian = (gradients[:-1] - gradients[-1]) / step
+    return Expansion(values[-1], gradients[-1], (hessian + hessian.T) / 2)

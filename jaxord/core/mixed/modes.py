@@ -1,0 +1,170 @@
+"""The conditional modes of the random effects, and the curvature there."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import cho_solve, solve_triangular
+
+from jaxord.core.derivatives import eta_derivatives
+from jaxord.core.groups import split
+from jaxord.core.mixed.covariance import Roots
+from jaxord.core.numerics import epsilon
+from jaxord.core.problem import Params, Problem
+
+Effects = tuple[Array, ...]
+"""One (groups, q) array per factor."""
+
+
+def apply(matrices: Array, vectors: Array) -> Array:
+    """Each group's small matrix times its vector. XLA is slow at batches of tiny products."""
+    return sum(
+        (matrices[..., j] * vectors[..., None, j] for j in range(1, vectors.shape[-1])),
+        matrices[..., 0] * vectors[..., :1],
+    )
+
+
+def with_effects(params: Params, roots: Roots, u: Effects) -> Params:
+    return params._replace(effects=tuple(apply(root, part) for root, part in zip(roots, u, strict=True)))
+
+
+def no_effects(problem: Problem) -> Effects:
+    return tuple(jnp.zeros((factor.size, factor.terms), problem.weights.dtype) for factor in problem.factors)
+
+
+def group_sums(problem: Problem, f: int, values: Array) -> Array:
+    return jax.ops.segment_sum(values, problem.rows.codes[f], problem.factors[f].size)
+
+
+def group_information(problem: Problem, f: int, design: Array, curvature: Array) -> Array:
+    return group_sums(problem, f, curvature[:, None, None] * design[:, :, None] * design[:, None, :])
+
+
+def spread_of(precision: Array) -> Array:
+    """For each group, the upper triangular R whose R R' is the inverse of `precision`."""
+    if precision.shape[-1] == 1:
+        return jax.lax.rsqrt(precision)
+    identity = jnp.broadcast_to(jnp.eye(precision.shape[-1], dtype=precision.dtype), precision.shape)
+    return solve_triangular(jnp.linalg.cholesky(precision), identity, lower=True).mT
+
+
+def log_det(spread: Array) -> Array:
+    return jnp.log(jnp.diagonal(spread, axis1=-2, axis2=-1)).sum(-1)
+
+
+def squared_norm(u: Effects) -> Array:
+    return sum((jnp.vdot(part, part) for part in u[1:]), jnp.vdot(u[0], u[0]))
+
+
+class Precision(NamedTuple):
+    """The precision of u, factorised with the largest factor's block-diagonal part eliminated first."""
+
+    spread: Array
+    """(groups, q, q), of the largest factor given the others."""
+    coupling: Array
+    """(groups, q, m): its link to the m other effects, times the transpose of `spread`."""
+    rest_root: Array
+    """The Cholesky factor of the others' (m, m) marginal precision."""
+
+    @staticmethod
+    def of(problem: Problem, roots: Roots, curvature: Array) -> "Precision":
+        first, others = elimination_order(problem)
+        rows, factor = problem.rows, problem.factors[first]
+        loadings = [design @ root for design, root in zip(rows.designs, roots, strict=True)]
+        identity = jnp.eye(factor.terms, dtype=curvature.dtype)
+        spread = spread_of(identity + group_information(problem, first, loadings[first], curvature))
+        if not others:
+            return Precision(spread, spread[..., :0], identity[:0, :0])
+
+        *starts, m = np.cumsum([0, *_sizes(problem, others)]).tolist()
+        columns = [
+            start + rows.codes[f][:, None] * problem.factors[f].terms + np.arange(problem.factors[f].terms)
+            for f, start in zip(others, starts, strict=True)
+        ]
+        index, values = jnp.concatenate(columns, 1), jnp.concatenate([loadings[f] for f in others], 1)
+        weighted = (curvature[:, None] * values)[:, None, :]
+        mine = apply(spread.mT[rows.codes[first]], loadings[first])
+        where = (rows.codes[first][:, None, None], np.arange(factor.terms)[:, None], index[:, None, :])
+        coupling = jnp.zeros((factor.size, factor.terms, m), values.dtype).at[where].add(mine[:, :, None] * weighted)
+        rest = (
+            jnp.eye(m, dtype=values.dtype).at[index[:, :, None], index[:, None, :]].add(values[:, :, None] * weighted)
+        )
+        flat = coupling.reshape(-1, m)
+        return Precision(spread, coupling, jnp.linalg.cholesky(rest - flat.T @ flat))
+
+    def solve(self, problem: Problem, right: Effects) -> Effects:
+        first, others = elimination_order(problem)
+        half, solved = apply(self.spread.mT, right[first]), {}
+        if others:
+            rest = jnp.concatenate([right[f].ravel() for f in others]) - jnp.tensordot(half, self.coupling, 2)
+            rest = cho_solve((self.rest_root, True), rest)
+            half -= self.coupling @ rest
+            solved = {
+                f: part.reshape(right[f].shape)
+                for f, part in zip(others, split(rest, _sizes(problem, others)), strict=True)
+            }
+        solved[first] = apply(self.spread, half)
+        return tuple(solved[f] for f in range(len(right)))
+
+    def covariances(self, problem: Problem) -> Effects:
+        """Each group's (q, q) block of the inverse."""
+        first, others = elimination_order(problem)
+        inverse = solve_triangular(self.rest_root, jnp.eye(len(self.rest_root), dtype=self.spread.dtype), lower=True).T
+        halves = {first: jnp.concatenate([self.spread, self.spread @ self.coupling @ inverse], -1)}
+        for f, part in zip(others, split(inverse.T, _sizes(problem, others)), strict=True):
+            halves[f] = part.T.reshape(problem.factors[f].size, problem.factors[f].terms, -1)
+        return tuple(halves[f] @ halves[f].mT for f in range(len(problem.factors)))
+
+    def log_volumes(self, problem: Problem) -> list[Array]:
+        """Minus half the log determinant, shared out among the groups of each factor."""
+        first, others = elimination_order(problem)
+        pivots = split(-jnp.log(jnp.diag(self.rest_root)), _sizes(problem, others))
+        shares = {f: part.reshape(problem.factors[f].size, -1).sum(1) for f, part in zip(others, pivots, strict=True)}
+        return [log_det(self.spread) if f == first else shares[f] for f in range(len(problem.factors))]
+
+
+def elimination_order(problem: Problem) -> tuple[int, list[int]]:
+    every = list(range(len(problem.factors)))
+    first = int(np.argmax(_sizes(problem, every)))
+    return first, [f for f in every if f != first]
+
+
+def _sizes(problem: Problem, which: list[int]) -> list[int]:
+    return [problem.factors[f].size * problem.factors[f].terms for f in which]
+
+
+def expand_effects(problem: Problem, params: Params, roots: Roots, u: Effects) -> tuple[Array, Effects, Array]:
+    """The rows' weighted log-probabilities, the gradient in u of the joint log density, and the rows' curvatures."""
+    log_prob, slope, curvature = eta_derivatives(problem, with_effects(params, roots, u))
+    sums = [group_sums(problem, f, slope[:, None] * design) for f, design in enumerate(problem.rows.designs)]
+    return log_prob, tuple(total @ root - part for total, root, part in zip(sums, roots, u, strict=True)), curvature
+
+
+def find_modes(problem: Problem, params: Params, roots: Roots, start: Effects) -> Effects:
+    """Damped Newton, not to be differentiated."""
+    problem, params, roots, start = jax.lax.stop_gradient((problem, params, roots, start))
+    eps = epsilon(problem.weights)
+    Search = tuple[Effects, Effects, Array, Array, Array]
+
+    def going(search: Search) -> Array:
+        _, step, _, length, count = search
+        return (count == 0) | ((length * length * squared_norm(step) > eps**0.66) & (count < 100))
+
+    def climb(search: Search) -> Search:
+        u, step, best, length, count = search
+        trial = jax.tree.map(lambda a, b: a + length * b, u, step)
+        log_prob, gradient, curvature = expand_effects(problem, params, roots, trial)
+        value = log_prob.sum() - squared_norm(trial) / 2
+        # Only the cauchit link has rows of the wrong curvature; ignoring them still leads uphill.
+        onward = Precision.of(problem, roots, jnp.maximum(curvature, 0)).solve(problem, gradient)
+        better = value >= best - 16 * eps * jnp.abs(value)
+        moved, stayed = (trial, onward, value, 1.0, count + 1), (u, step, best, length / 2, count + 1)
+        chosen: Search = jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
+        return chosen
+
+    one = jnp.ones((), problem.weights.dtype)
+    first = (start, no_effects(problem), -jnp.inf * one, one, jnp.zeros((), jnp.int32))
+    u, step, _, length, _ = jax.lax.while_loop(going, climb, first)
+    return tuple(a + length * b for a, b in zip(u, step, strict=True))

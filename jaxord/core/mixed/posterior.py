@@ -1,0 +1,112 @@
+"""The posterior of a mixed model, in coordinates where effects and parameters are nearly independent.
+
+A position is the fixed part's position, then log SDs and transformed correlations. Each effect is
+u = mean(position) + spread(position) @ e, by the `Guide`, so e is close to standard normal.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.basis import Basis
+from jaxord.core.derivatives import Expansion
+from jaxord.core.likelihood import row_log_probs
+from jaxord.core.mixed.covariance import Roots, log_lkj, roots_from_free
+from jaxord.core.mixed.guide import Guide
+from jaxord.core.mixed.marginal import expand_marginal
+from jaxord.core.mixed.modes import Effects, apply, find_modes, log_det, no_effects, squared_norm, with_effects
+from jaxord.core.posterior import Gaussian, Posterior, approximate_by
+from jaxord.core.prior_density import log_sd_prior
+from jaxord.core.problem import Params, Problem
+from jaxord.core.tracing import compiled
+
+
+class Point(NamedTuple):
+    """What a sampler keeps of a position, beside its density."""
+
+    params: Params
+    """In the user's units."""
+    u: Effects
+    log_probs: Array
+    """Of each row, for one unit."""
+
+
+class MixedPosterior(NamedTuple):
+    fixed: Posterior
+    guide: Guide
+
+    @property
+    def problem(self) -> Problem:
+        return self.fixed.problem
+
+    def population(self, position: Array) -> tuple[Array, Params, Roots]:
+        """The log prior with its Jacobian, the standard fixed parameters, and the roots."""
+        problem, free = self.problem, position[self.problem.num_fixed :]
+        log_prior, params = self.fixed.log_prior(position[: problem.num_fixed])
+        return (
+            log_prior + _log_covariance_prior(problem, self.fixed.basis, free),
+            params,
+            roots_from_free(problem.factors, free),
+        )
+
+    def _conditionals(self, params: Params, roots: Roots) -> list[tuple[Array, Array, Array]]:
+        guide = self.guide
+        return [guide.conditional(f, root, guide.pull(guide.pull_jointly[f], params)) for f, root in enumerate(roots)]
+
+    def evaluate(self, position: Array, e: Effects) -> tuple[Array, Point]:
+        """The joint log density of the position and e."""
+        log_prior, params, roots = self.population(position)
+        conditionals = self._conditionals(params, roots)
+        u = tuple(mean + apply(spread, part) for (mean, spread, _), part in zip(conditionals, e, strict=True))
+        params = with_effects(params, roots, u)
+        point = Point(
+            self.fixed.basis.mixed_to_user(self.problem, params, roots), u, row_log_probs(self.problem, params)
+        )
+        return self._total(log_prior, conditionals, point), point
+
+    def reweigh(self, position: Array, point: Point) -> tuple[Array, Effects]:
+        """After u has moved: the log density and e, with no pass over the rows."""
+        log_prior, params, roots = self.population(position)
+        conditionals = self._conditionals(params, roots)
+        e = tuple(apply(inverse, part - mean) for (mean, _, inverse), part in zip(conditionals, point.u, strict=True))
+        return self._total(log_prior, conditionals, point), e
+
+    def _total(self, log_prior: Array, conditionals: list[tuple[Array, Array, Array]], point: Point) -> Array:
+        log_jacobian = sum(log_det(spread).sum() for _, spread, _ in conditionals)
+        total = log_prior + point.log_probs @ self.problem.weights - squared_norm(point.u) / 2 + log_jacobian
+        return jnp.where(log_prior == -jnp.inf, -jnp.inf, total)
+
+
+class GivenEffects(NamedTuple):
+    """The density of the position with e held still, for the steps that a fixed-effects model uses."""
+
+    posterior: MixedPosterior
+    e: Effects
+
+    def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Point]:
+        return self.posterior.evaluate(position, self.e)
+
+
+def _log_covariance_prior(problem: Problem, basis: Basis, free: Array) -> Array:
+    log_sd = free[: problem.num_sds]
+    eta = 2.0 if problem.priors.corr is None else problem.priors.corr.eta
+    return log_sd_prior(problem, basis, jnp.exp(log_sd)) + log_sd.sum() + log_lkj(problem.factors, free, eta)
+
+
+@compiled()
+def approximate_mixed(problem: Problem) -> tuple[MixedPosterior, Gaussian]:
+    """The posterior, and a normal for its position from the mode of the Laplace marginal."""
+    to_roots = functools.partial(roots_from_free, problem.factors)
+
+    def expand(standard: Problem, flat: Array) -> Expansion:
+        return expand_marginal(standard, flat, to_roots, 1)
+
+    fixed, gaussian = approximate_by(problem, expand, _log_covariance_prior)
+    params, roots = (
+        fixed.standard_params(gaussian.center[: problem.num_fixed]),
+        to_roots(gaussian.center[problem.num_fixed :]),
+    )
+    modes = find_modes(fixed.problem, params, roots, no_effects(fixed.problem))
+    return MixedPosterior(fixed, Guide.at(fixed.problem, params, roots, modes)), gaussian

@@ -1,0 +1,5 @@
+"""Distributions of a random effect, for `effects=` and for `core.marginalize`."""
+
+from jaxord.core.effects import Discrete, MonteCarlo, Normal
+
+__all__ = ["Discrete", "MonteCarlo", "Normal"]
