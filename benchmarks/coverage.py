@@ -66,7 +66,8 @@ def main():
     print(f"True odds ratios {true_odds_ratios().round(3)}; {options.studies} studies")
     print(pd.concat(covered, axis=1).mean(axis=1).unstack().round(3))
     print(
-        f"Standard error {np.sqrt(0.95 * 0.05 / options.studies):.3f}; failed refits {sum(failed)}; warnings {sum(warned)}"
+        f"Standard error {np.sqrt(0.95 * 0.05 / options.studies):.3f}; "
+        f"failed refits {sum(failed)}; warnings {sum(warned)}"
     )
 
 

@@ -26,7 +26,7 @@ ONSET, PROGRESSION = "exposure[normal|mild]", "exposure[mild|severe]"
 METHODS = {
     "gibbs": {"draws": 10_000},
     # Its thresholds creep, so it needs far more sweeps for the same precision.
-    "albert-chib": {"draws": 2_500, "thin": 20, "warmup": 5_000},
+    "albert-chib": {"draws": 1_500, "thin": 20, "warmup": 3_000},
     "nuts": {"draws": 2_500},
     "mle": {},
 }

@@ -82,10 +82,9 @@ def marginalize(
             if isinstance(effects, Discrete)
             else point_masses(effects.draws)
         )
+    eta, cuts, sd = as_floats(eta, thresholds, sd)
     whole = isinstance(effects, Normal) and effects.nodes is None
-    return _marginalize(
-        *as_floats(eta, thresholds, sd), rule, finer, family, link, isinstance(effects, MonteCarlo), whole
-    )
+    return _marginalize(eta, cuts, sd, rule, finer, family, link, isinstance(effects, MonteCarlo), whole)
 
 
 @compiled("family", "link", "sampled", "whole")
@@ -109,9 +108,9 @@ def _marginalize(
 
     mean_odds = expectation(conditional_odds, rule, eta)
     if whole:
-        # If the end of the grid still counts, the odds outgrow the normal density and have no mean.
-        edge = conditional_odds(*(jnp.asarray(part[0], eta.dtype) for part in rule))
-        mean_odds = jnp.where(edge > 1e-6 * mean_odds, jnp.inf, mean_odds)
+        # If the odds outgrow the normal density, at the end of the grid or far beyond it, they have no mean.
+        for z in (rule.nodes[0].astype(eta.dtype), jnp.asarray(-1e4, eta.dtype)):
+            mean_odds = jnp.where(conditional_odds(z, -z * z / 2) > 1e-6 * mean_odds, jnp.inf, mean_odds)
 
     error = jnp.zeros_like(below)
     if finer is not None:

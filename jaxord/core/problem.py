@@ -149,7 +149,7 @@ class Problem:
         """Whether nonparallel terms could put some row's cuts out of order."""
         return look_up(self.family, self.link)[0].ordered and self.rows.Z.shape[-1] > 0
 
-    def unflatten(self, flat: Array) -> Params:
+    def unflatten(self, flat: Array | np.ndarray) -> Params:
         """Undoes `Params.flatten`. A vector that ends after the fixed part or before the effects leaves those out."""
         cuts, q, batch = self.num_levels - 1, self.rows.Z.shape[-1], flat.shape[:-1]
         sizes = [cuts, self.rows.X.shape[-1], q * cuts, self.num_sds, self.num_params - self.num_fixed - self.num_sds]
@@ -166,10 +166,9 @@ class Problem:
 
     def with_factors(self, which: Sequence[int]) -> "Problem":
         """With only these grouping factors, in this order."""
-        codes, designs, factors = (
-            tuple(each[f] for f in which) for each in (self.rows.codes, self.rows.designs, self.factors)
-        )
-        return evolve(self, rows=self.rows._replace(codes=codes, designs=designs), factors=factors)
+        codes, designs = (tuple(each[f] for f in which) for each in (self.rows.codes, self.rows.designs))
+        rows = self.rows._replace(codes=codes, designs=designs)
+        return evolve(self, rows=rows, factors=tuple(self.factors[f] for f in which))
 
     def level_counts(self) -> Array:
         weights = self.weights if self.rows.copies is None else self.weights * self.rows.copies

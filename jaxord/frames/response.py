@@ -58,14 +58,8 @@ def check_lost_labels(formula: ParsedFormula, frame: pd.DataFrame, levels: Seque
     for name in () if formula.counts else expression_variables(formula.response):
         column = frame[name]
         declared = levels or (column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else ())
-        suspects = [label for label in declared if spelling_key(label) in _LOOK_MISSING]
+        suspects = [label for label in declared if spelling_key(label) in _LOOK_MISSING and not (column == label).any()]
         if suspects and (column.isna() & frame.notna().any(axis=1)).any():
-            # Seen in a spelling that pandas keeps, the level may still have lost rows in another.
-            if (
-                column.isin(suspects).any()
-                and column.isin(["None", "NA", "N/A", "n/a", "null", "NULL", "NaN", "nan"]).any()
-            ):
-                continue
             raise InputError(
                 f"Column '{name}' has missing values, and pandas reads the level '{suspects[0]}' as missing. "
                 "Read the file with keep_default_na=False."

@@ -64,7 +64,8 @@ class AlbertChib(NamedTuple):
         def log_prior(params: Params) -> tuple[Array, Array]:
             return log_prior_parts(problem, basis, params)
 
-        latent = draw_latent(latent_key, problem, params)
+        # The barrier stops XLA from drawing them again inside each step that reads them.
+        latent = jax.lax.optimization_barrier(draw_latent(latent_key, problem, params))
         infos = []
         for f in range(len(problem.factors)):
             params = intercept_step(keys[2 * f], problem, f, latent, params)

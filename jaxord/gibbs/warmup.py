@@ -107,7 +107,7 @@ def tune_and_sample_mixed(
     kernel, states, needed, acceptance = _tune(key, kernel, states, "jump", progress)
     # Few acceptances mean that the proposal misses part of the posterior, however the draws look.
     return branch(
-        ~(needed > 3) & ~(acceptance < 0.4),
+        ~(needed > 4) & ~(acceptance < 0.4),
         lambda: _sample(key, kernel, states, "jump", thin * _whole(needed), draws, progress),
         lambda: _glide(key, kernel, states, draws, thin, progress),
     )
@@ -123,7 +123,9 @@ def _glide(
 def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress | None) -> tuple[Any, State, Any, Any]:
     """A few windows of draws; also returns the steps needed per draw, and the acceptance rate."""
     problem = kernel.posterior.problem
-    window = 300 if problem.factors and problem.num_rows <= 1024 else 100
+    # Small mixed models have the slowest tails, and can afford longer windows and more steps.
+    small = bool(problem.factors) and problem.num_rows <= 2048
+    window = 300 if small else 100
     waiting = None if progress is None else lambda _: progress(0.0)
     for number, rate in enumerate(_LEARNING_RATES):
         first = -_PILOT_CHUNKS * (1 + number + len(_LEARNING_RATES) * (move == "glide"))
@@ -134,7 +136,7 @@ def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress
         # The last window measures the kernel as it will be used.
         if rate != _LEARNING_RATES[-1]:
             kernel = kernel._replace(gaussian=jax.device_put(gaussian))
-    return kernel, states, needed, info.acceptance.mean()
+    return kernel, states, needed + small, info.acceptance.mean()
 
 
 def _sample(

@@ -38,8 +38,8 @@ def observed(model: HasFrame, by: str, *, ax: Axes | None = None) -> Axes:
 def curves(fit: Fit, variable: str, *, prob: float = 0.95, ax: Axes | None = None) -> Axes:
     """Each level's fitted probability against `variable`, with a band, over the observed shares.
 
-    The curves average over the data's other predictors and any random effects. The dots are raw shares, with an area that
-    follows their number of units, so they differ from the curves where predictors are correlated.
+    The curves average over the data's other predictors and any random effects. The dots are raw shares,
+    sized by their number of units, so they differ from the curves where predictors are correlated.
     """
     frame = fit.frame
     continuous, counts = frame.is_continuous(variable), _grouped_counts(frame, variable)

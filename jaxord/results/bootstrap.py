@@ -45,7 +45,7 @@ def bootstrap(
         problem, params = (
             frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}.")).padded(),
             frame.problem.unflatten(estimate),
-        )  # type: ignore[arg-type]
+        )
         described = "simulating from the fit"
 
         def refit(number: int, size: int) -> Any:

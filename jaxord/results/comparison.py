@@ -106,7 +106,8 @@ def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
         raise InputError(f"The models are not nested: {reason}. Compare them by AIC or LOO, with jo.compare.")
     if small.frame.groupings and (small.stats["nodes"] == 1) != (large.stats["nodes"] == 1):
         raise InputError(
-            "One fit used Laplace and the other quadrature, whose error would pass for evidence. Fit both with quadrature=1."
+            "One fit used Laplace and the other quadrature, whose error would pass for evidence. "
+            "Fit both with quadrature=1."
         )
     statistic, df = max(2 * (large.loglik - small.loglik), 0.0), large.n_params - small.n_params
     return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))

@@ -126,7 +126,7 @@ def slopes(averaging: Averaging, variable: str, at: Any, by: Any, prob: float) -
         # Central differences, which pass through any transform. At the data's ends they look inwards
         # only, as a spline or a logarithm may not exist outside.
         x = data[variable].to_numpy(float)
-        step = np.maximum(1e-6 * (np.ptp(seen) or 1), 1e3 * np.spacing(np.abs(x)))
+        step = np.maximum(1e-6 * (np.ptp(seen) or 1), 1e5 * np.spacing(np.abs(x)))
         low, high = np.where(x == seen.min(), x, x - step), np.where((x == seen.max()) & (x > seen.min()), x, x + step)
         ends = [averaging.problem(data.assign(**{variable: end}), weights / (high - low))[0] for end in (low, high)]
         quantity = with_rule(probabilities, averaging.rule(ends[0]))
@@ -148,9 +148,9 @@ def _pairs(frame: ModelFrame, variable: str, values: Any) -> dict[str, tuple[Any
         # A 0/1 dummy goes from one value to the other; anything else numeric goes up by one.
         if continuous and (len(values) != 2 or values[1] - values[0] != 1):
             return {f"{variable} + 1 vs {variable}": (lambda x: x.astype(float), lambda x: x.astype(float) + 1)}
-    if isinstance(values, str | set) or not np.iterable(values) or len(values := list(map(tidy, values))) < 2:
+    if isinstance(values, str | set) or not np.iterable(values) or len(given := list(map(tidy, values))) < 2:
         raise InputError(f"values must list the reference value and then those to set against it, not {values!r}.")
-    return {f"{value} vs {values[0]}": (values[0], value) for value in values[1:]}
+    return {f"{value} vs {given[0]}": (given[0], value) for value in given[1:]}
 
 
 def _names(by: Any) -> list[str]:

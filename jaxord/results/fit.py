@@ -73,7 +73,7 @@ class Fit:
     @property
     def params(self) -> Params:
         """The estimate, or the draws with leading axes (chains, draws), as in the array layer."""
-        return self.frame.problem.unflatten(self.uncertainty.flat.copy())  # type: ignore[arg-type]
+        return self.frame.problem.unflatten(self.uncertainty.flat.copy())
 
     @property
     def draws(self) -> pd.DataFrame:

@@ -14,7 +14,7 @@ _ARVIZ_NAMES = {"acceptance": "acceptance_rate", "gradients": "n_steps", "steps"
 def to_data_tree(frame: ModelFrame, draws: Draws, stats: Mapping[str, Floats]) -> Any:
     from arviz_base import from_dict  # slow to import
 
-    params = frame.problem.unflatten(draws.flat)  # type: ignore[arg-type]
+    params = frame.problem.unflatten(draws.flat)
     groups: dict[str, Any] = {
         "posterior": {name: values for name, values in params._asdict().items() if getattr(values, "size", 0)},
         "sample_stats": {_ARVIZ_NAMES.get(name, name): values for name, values in stats.items()},

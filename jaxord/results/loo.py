@@ -33,7 +33,7 @@ class Loo:
     lpml: float
     """The sum of log CPO: the same quantity by plain importance sampling."""
     pointwise: pd.DataFrame
-    """For one unit of each observation, or each group: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its `weight`."""
+    """Per unit of each observation, or per group: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its `weight`."""
 
     def __repr__(self) -> str:
         return (

@@ -42,7 +42,7 @@ def _mean_share(rule: Rule, shares: Array, problem: Problem, params: Params) -> 
 
 
 def _latent(rule: Rule, problem: Problem, params: Params) -> Array:
-    eta = linear_predictor(problem.rows, params) + rule.nodes @ jnp.exp(rule.log_weights)
+    eta = linear_predictor(problem.rows, params) + jnp.dot(rule.nodes, jnp.exp(rule.log_weights))
     return eta[:, None] + problem.rows.Z @ params.nonparallel if problem.rows.Z.shape[1] else eta
 
 

@@ -123,6 +123,7 @@ def test_each_level_is_set_against_the_reference():
     np.testing.assert_allclose(table.estimate, np.exp(fit.params.coef).repeat(2))
 
 
+@pytest.mark.filterwarnings("ignore:.* bootstrap refits failed")
 def test_the_cluster_bootstrap_refits_whole_groups(wine):
     copies = pd.Series([2, 0, 1, 3, 0, 1, 1, 0, 1], WINE.judge.unique())
     drawn = pd.concat(WINE[WINE.judge == j].assign(judge=f"{j}.{c}") for j, n in copies.items() for c in range(n))
@@ -137,8 +138,8 @@ def test_the_cluster_bootstrap_refits_whole_groups(wine):
         rigged = wine.bootstrap(2)
     np.testing.assert_allclose(rigged.summary().lower, by_hand, rtol=1e-6)
 
-    with pytest.warns(jo.FitWarning, match="bootstrap refits failed"):
-        result = wine.bootstrap(400, seed=1)
+    result = wine.bootstrap(400, seed=1)
+    assert result.failed > 0, "few judges gave the end ratings, so some replicates lack one"
     assert f"400 refits resampling judge, of which {result.failed} failed" in str(result)
     table = wine.contrast("temp", intervals=result)
     np.testing.assert_allclose(table.estimate, wine.contrast("temp").estimate)
@@ -164,6 +165,11 @@ def test_bootstrap_errors_match_the_information_on_large_data(method):
         expected = (50 * fit.predict_proba()).set_axis(list("abc"), axis=1).join(DOZEN.x)
         exact = jo.Model("counts(a, b, c) ~ x", expected).fit("mle").summary().sd
         np.testing.assert_allclose(result.summary().sd, exact, rtol=oracle.Z_LIMIT / np.sqrt(2000))
+
+
+def test_many_failed_refits_are_a_warning():
+    with pytest.warns(jo.FitWarning, match="of 200 bootstrap refits failed"):
+        jo.Model("y ~ x", DOZEN.assign(y=[1] * 5 + [2] + [3, 1] * 3)).fit("mle").bootstrap(200)
 
 
 def test_a_wrong_request_is_named(wine):

@@ -47,7 +47,7 @@ class Guide(NamedTuple):
 
         def pulls(score: Effects, effects: Effects, own: float) -> tuple[Effects, Effects]:
             parts = random_parts(problem.rows, effects)
-            total = sum(parts)
+            total = sum(parts[1:], parts[0])
             alone = tuple(score[f] + own * drag(problem, f, curvature, total) for f in factors)
             return alone, tuple(alone[f] - drag(problem, f, curvature, total - parts[f]) for f in factors)
 

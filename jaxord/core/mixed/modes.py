@@ -150,7 +150,7 @@ def find_modes(problem: Problem, params: Params, roots: Roots, start: Effects) -
 
     def going(search: Search) -> Array:
         _, step, _, length, count = search
-        return (count == 0) | ((length * length * squared_norm(step) > eps**0.66) & (count < 100))
+        return jnp.logical_or(count == 0, (length * length * squared_norm(step) > eps**0.66) & (count < 100))
 
     def climb(search: Search) -> Search:
         u, step, best, length, count = search
