@@ -1,6 +1,7 @@
 """How often 95% intervals for the marginal odds ratio cover the truth: `python -m benchmarks.coverage`."""
 
 import argparse
+import functools
 import multiprocessing
 import os
 import warnings
@@ -8,6 +9,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from scipy import integrate, special, stats
+from tqdm import tqdm
 
 GROUPS, SD, THRESHOLDS, EFFECTS = 50, 1.5, np.array([-0.8, 0.8, 2.4]), {"t": 1.0, "z": 0.7}
 EACH_GROUP = pd.DataFrame({"t": [0, 1] * 4, "z": [0, 0, 1, 1] * 2})
@@ -37,7 +39,7 @@ def one_study(seed, replicates):
     model, truth = jo.Model("y ~ t + z + (1 | g)", simulate(seed)), true_odds_ratios()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", jo.FitWarning)
-        best = model.fit("mle")
+        best = model.fit("mle", quadrature=7)  # ample for 8 rows a group, and three times as fast
         fits = {"gibbs": model.fit(seed=seed), "delta method": best, "bootstrap": best.bootstrap(replicates, seed=seed)}
     tables = pd.concat({name: fit.contrast("t") for name, fit in fits.items()})
     covered = (tables.lower < np.tile(truth, 3)) & (np.tile(truth, 3) < tables.upper)
@@ -51,7 +53,7 @@ def take_one_core(cores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=400)
+    parser.add_argument("--studies", type=int, default=300)
     parser.add_argument("--replicates", type=int, default=200)
     options = parser.parse_args()
 
@@ -61,7 +63,8 @@ def main():
     for core in cores:
         free.put(core)
     with context.Pool(len(cores), take_one_core, [free]) as pool:
-        results = pool.starmap(one_study, [(seed, options.replicates) for seed in range(options.studies)], 1)
+        study = functools.partial(one_study, replicates=options.replicates)
+        results = list(tqdm(pool.imap(study, range(options.studies)), total=options.studies, mininterval=10))
     covered, failed, warned = zip(*results, strict=True)
     print(f"True odds ratios {true_odds_ratios().round(3)}; {options.studies} studies")
     print(pd.concat(covered, axis=1).mean(axis=1).unstack().round(3))

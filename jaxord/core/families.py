@@ -178,7 +178,7 @@ class Sequential:
 
 def _both_sides(link: Link, t: Array) -> tuple[Array, Array]:
     """F(t) and 1 - F(t), from whichever of them can be small."""
-    outer = jnp.exp(link.log_side(t, t < 0))
+    outer = link.outer_tail(t) if link.outer_tail else jnp.exp(link.log_side(t, t < 0))
     return jnp.where(t < 0, outer, 1 - outer), jnp.where(t < 0, 1 - outer, outer)
 
 

@@ -32,6 +32,8 @@ class Link(NamedTuple):
     """From (uniform draw, lower, upper): a draw of the noise between those bounds."""
     spread: float
     """The interquartile range, relative to the logistic's."""
+    outer_tail: Curve | None = None
+    """The mass beyond t, away from zero, for a link where that is cheaper than by `log_side`."""
 
 
 def _side_of(log_interval: Callable[[Array, Array, Array], Array]) -> Callable[[Array, Array], Array]:
@@ -136,6 +138,7 @@ LINKS = {
         lambda p: jnp.log(p) - jnp.log1p(-p),
         _truncation_of(_logit_interval, _logit_from_log, lambda log_p: -_logit_from_log(log_p)),
         spread=1.0,
+        outer_tail=lambda t: jnp.exp(-magnitude(t)) / (1 + jnp.exp(-magnitude(t))),
     ),
     "probit": Link(
         normal.log_interval,

@@ -26,6 +26,7 @@ _MAX_ROUNDS = 6
 _LEARNING_RATES = (0.6, 0.3, 0.08)
 _MAX_SWEEPS = 16
 _MANY_GROUPS = 50
+_FEW_ROWS = 2048
 _PILOT_CHUNKS = 1 << 10
 
 
@@ -44,8 +45,9 @@ def tune_and_sample(
     cost = problem.num_rows * cells_per_row(problem)
     length = chunk_length(problem, chains)
     # Small data can afford long pilots and many steps per draw, and that is where they are needed.
-    pilot = length * -(-int(np.clip(2**18 // cost, 500, 4000)) // (chains * length))
-    affordable = min(max(2**15 / cost, 4), 32)
+    pilot = length * -(-int(np.clip(2**21 // cost, 500, 4000)) // (chains * length))
+    # In more than a few dimensions, though, uneven weights mean that the pilot has not seen the worst.
+    affordable = min(max(2**15 / cost, 3), 32 if problem.num_params <= 4 else 3)
     (pilot_key, hamiltonian_key, sampling_key), positions = _start(key, kernel.gaussian, chains)
 
     def pilot_round(last: _Round) -> _Round:
@@ -69,7 +71,10 @@ def tune_and_sample(
     last = repeat_while(improving, pilot_round, _Round(kernel, positions, 0, unknown, unknown))
 
     def sample_independently() -> tuple[Params, Info]:
-        kernel, sweeps = jax.device_put((last.kernel, thin * _whole(last.steps_needed.clip(max=affordable))))
+        needed = last.steps_needed.clip(max=affordable)
+        # A pilot misses the rarest heavy weights, so once they are uneven at all, small data buys a margin.
+        margin = 1 + 2 * (needed > 0.7) * (problem.num_rows <= _FEW_ROWS)
+        kernel, sweeps = jax.device_put((last.kernel, thin * _whole(margin * needed)))
 
         def advance(positions: Array, number: Any) -> Any:
             return independence_chunk(sampling_key, number, kernel, positions, sweeps, length)[:2]
@@ -123,8 +128,8 @@ def _glide(
 def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress | None) -> tuple[Any, State, Any, Any]:
     """A few windows of draws; also returns the steps needed per draw, and the acceptance rate."""
     problem = kernel.posterior.problem
-    # Small mixed models have the slowest tails, and can afford longer windows and more steps.
-    small = bool(problem.factors) and problem.num_rows <= 2048
+    # Small data has the slowest tails, and can afford longer windows and more steps.
+    small = problem.num_rows <= _FEW_ROWS and problem.num_params <= 50
     window = 300 if small else 100
     waiting = None if progress is None else lambda _: progress(0.0)
     for number, rate in enumerate(_LEARNING_RATES):

@@ -32,7 +32,7 @@ def tails(rule: Rule, problem: Problem, params: Params) -> Array:
     rows, sd = problem.rows, jnp.ones(())
     eta, cuts = linear_predictor(rows, params), row_cuts(rows, params)
     if rows.designs and not params.effects:
-        variance = _row_variances(problem, params)
+        variance = row_variances(problem, params)
         sd = safe_sqrt(variance)
         if has_closed_form(problem):
             total = jnp.sqrt(1 + variance)
@@ -95,7 +95,7 @@ class Averaging:
     def _widest_sd(self, problem: Problem) -> float:
         """Over the rows, at the draws with the largest SDs."""
         extremes = self.uncertainty.extremes(problem)
-        variances = extremes.spread(_row_variances, problem.padded())
+        variances = extremes.spread(row_variances, problem.padded())
         return min(float(np.sqrt(variances.max())), 100.0)
 
     def rival_rules(self, problem: Problem, far: bool) -> list[Rule]:
@@ -111,7 +111,7 @@ def with_rule(function: Any, rule: Rule, *arguments: Any) -> Quantity:
     return jax.tree_util.Partial(function, rule, *arguments)
 
 
-def _row_variances(problem: Problem, params: Params) -> Array:
+def row_variances(problem: Problem, params: Params) -> Array:
     assert params.sd is not None and params.corr is not None
     parts = zip(problem.rows.designs, covariances(problem.factors, params.sd, params.corr), strict=True)
     return jnp.stack([((design @ cov) * design).sum(1) for design, cov in parts]).sum(0)

@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 from jaxord import gibbs, mle
 from jaxord.core.chains import Progress, check_count
 from jaxord.core.links import LINKS
+from jaxord.core.problem import Params, Problem
 from jaxord.core.status import Status
 from jaxord.core.tracing import to_host
 from jaxord.errors import FitError, InputError, listing, require_choice, warn
@@ -18,6 +19,7 @@ from jaxord.frames import ModelFrame
 from jaxord.frames.limits import MAX_STORED_VALUES
 from jaxord.mle.solution import quadrature_nodes
 from jaxord.results import estimability
+from jaxord.results.averaging import row_variances
 from jaxord.results.bootstrap import bootstrap
 from jaxord.results.diagnostics import LEAST_ESS, MOST_R_HAT, unconverged
 from jaxord.results.fit import Fit
@@ -86,7 +88,7 @@ def _maximize(frame: ModelFrame, options: dict[str, Any]) -> Fit:
     nodes = quadrature_nodes(problem, options.get("quadrature"))
     solution = to_host(mle.fit(problem, **options))
     # A wide effect makes each group's integrand lopsided, and the default nodes too few.
-    wide = nodes > 1 and np.max(solution.params.sd) > _WIDE_SD * LINKS[problem.link].spread
+    wide = nodes > 1 and _typical_sd(problem, solution.params) > _WIDE_SD * LINKS[problem.link].spread
     if wide and options.get("quadrature") is None and problem.factors[0].terms <= 2:
         nodes = 101 if problem.factors[0].terms == 1 else 25
         solution = to_host(mle.fit(problem, **options | {"quadrature": nodes}))
@@ -96,6 +98,11 @@ def _maximize(frame: ModelFrame, options: dict[str, Any]) -> Fit:
         estimability.warn_of_boundary(frame, solution.params)
     stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": nodes}
     return Fit(frame, "mle", Asymptotic(solution.params.flatten(effects=True), _joint_root(solution)), stats)
+
+
+def _typical_sd(problem: Problem, params: Params) -> float:
+    """Of the random part of eta, which unlike a term's own SD does not depend on units."""
+    return float(np.sqrt(np.average(row_variances(problem, params), weights=problem.weights)))
 
 
 def _joint_root(solution: Any) -> Floats:

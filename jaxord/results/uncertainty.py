@@ -25,7 +25,7 @@ Quantity = Callable[[Problem, Params], Array]
 Scale = Literal["identity", "log", "logit"]
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 
-_BLOCK_CELLS = 1 << 21
+_BLOCK_CELLS = 1 << 19
 
 
 def tails(prob: float) -> tuple[float, float]:
