@@ -74,11 +74,10 @@ def _start(key: Array, kernel: Kernel, chains: int) -> tuple[Array, Any]:
 
 @compiled("length")
 def _chunk(key: Array, number: Array, kernel: Kernel, states: Any, thin: int, length: int) -> Any:
-    chains = len(jax.tree.leaves(states)[0])
-    key = jax.random.fold_in(key, number)
+    keys = jax.random.split(jax.random.fold_in(key, number), len(jax.tree.leaves(states)[0]))
 
     def step(index: Array, carry: Any) -> Any:
-        return jax.vmap(kernel.step)(jax.random.split(jax.random.fold_in(key, index), chains), carry[0])
+        return jax.vmap(lambda key, state: kernel.step(jax.random.fold_in(key, index), state))(keys, carry[0])
 
     def draw(carry: Any, index: Array) -> Any:
         states, info = jax.lax.fori_loop(index * thin, (index + 1) * thin, step, carry)

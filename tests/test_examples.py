@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
@@ -18,3 +20,10 @@ def test_the_pneumoconiosis_study_reaches_its_conclusion(tmp_path):
     assert "0.225, p = 0.635" in text
     assert "not nested" in text
     assert {path.stem for path in tmp_path.glob("*.png")} == {"observed", "curves", "slopes", "cpo"}
+
+
+@pytest.mark.slow
+def test_the_marginal_odds_example_writes_its_table_and_figure(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "marginal_odds.py", tmp_path], check=True)
+    assert "15.5 (5.3 to 45.4),21.4 (6.7 to 68.6)" in (tmp_path / "marginal_odds.csv").read_text()
+    assert (tmp_path / "marginal_odds.png").stat().st_size > 0
