@@ -107,7 +107,7 @@ class Model:
             "thresholds": "default, a weak Dirichlet on the levels' shares",
         }
         if frame.groupings:
-            priors["sd"] = f"default, HalfNormal({default_scale(problem.link):.3g}) per SD of the random term"
+            priors["sd"] = f"default, HalfNormal({default_scale(problem.link):.3g}) on standardised random terms"
         if frame.corr_names:
             priors["corr"] = "default, LKJ(2)"
         lines = {

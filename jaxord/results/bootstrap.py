@@ -1,6 +1,7 @@
 """Maximum-likelihood refits to resampled or simulated data, vmapped in batches."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -31,41 +32,25 @@ def bootstrap(
     progress: Progress | None,
 ) -> tuple[Resampled, dict[str, Any]]:
     check_count("replicates", replicates, 2)
-    outer = [
-        each.name
-        for each, codes in zip(frame.groupings, frame.problem.rows.codes, strict=True)
-        if _holds_all(frame, codes)
-    ]
+    factors = zip(frame.groupings, frame.problem.rows.codes, strict=True)
+    outermost = next((grouping.name for grouping, codes in factors if _holds_all(frame, codes)), None)
     if method is None:
-        method = "resample" if unit or outer or not frame.groupings else "simulate"
+        method = "resample" if unit or outermost or not frame.groupings else "simulate"
     require_choice("method", method, ("resample", "simulate"))
-    if method == "simulate":
-        if unit is not None:
-            raise InputError("unit is for method='resample'; a simulation draws every factor afresh.")
-        problem, params = (
-            frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}.")).padded(),
-            frame.problem.unflatten(estimate),
-        )
-        described = "simulating from the fit"
-
-        def refit(number: int, size: int) -> Any:
-            return _refit_simulated(key, number, problem, params, nodes, size)
+    if method == "resample":
+        unit = unit or outermost
+        scheme, batches = f"resampling {unit or 'units'}", _resampled(frame, unit, nodes, key)
+    elif unit is None:
+        scheme, batches = "simulating from the fit", _simulated(frame, estimate, nodes, key)
     else:
-        unit = unit or next(iter(outer), None)
-        problem, counts = _resampler(frame, unit, np.random.default_rng(np.asarray(jax.random.key_data(key))))
-        described = f"resampling {unit or 'units'}"
+        raise InputError("unit is for method='resample'; a simulation draws every factor afresh.")
 
-        def refit(number: int, size: int) -> Any:
-            return _refit_counted(
-                problem, np.pad(drawn := counts(size), [(0, 0), (0, problem.num_rows - drawn.shape[1])]), nodes
-            )
-
-    size, batches = int(np.clip(_BATCH_ROWS // problem.num_rows, 1, 25)), []
-    for number in range(count := -(-replicates // size)):
-        batches.append(np.asarray(refit(number, size)))
+    done: list[Floats] = []
+    while len(done) < replicates:
+        done.extend(np.asarray(next(batches)))
         if progress is not None:
-            progress((number + 1) / count)
-    flat = np.concatenate(batches)[:replicates]
+            progress(min(len(done) / replicates, 1))
+    flat = np.array(done[:replicates])
     flat = flat[np.isfinite(flat).all(1)]
     if len(flat) < 2:
         raise FitError(f"{replicates - len(flat)} of {replicates} bootstrap refits failed: the data are too sparse.")
@@ -74,55 +59,56 @@ def bootstrap(
             f"{failed} of {replicates} bootstrap refits failed, most often from an empty level or separation. "
             "The intervals leave them out, so they may be too narrow; a fit by gibbs needs no such refits."
         )
-    return Resampled(np.vstack([estimate, flat])[None]), {
-        "replicates": replicates,
-        "failed": failed,
-        "scheme": described,
-    }
+    return Resampled(np.vstack([estimate, flat])[None]), {"replicates": replicates, "failed": failed, "scheme": scheme}
 
 
 def _holds_all(frame: ModelFrame, codes: Any) -> bool:
     return all(lies_within(inner, codes) for inner in frame.problem.rows.codes)
 
 
-def _resampler(
-    frame: ModelFrame, unit: str | None, rng: np.random.Generator
-) -> tuple[Problem, Callable[[int], Floats]]:
-    """A problem, and a source of (replicates, rows) counts: of copies of each row's cluster, or of its units."""
+def _batch_size(problem: Problem) -> int:
+    return min(max(_BATCH_ROWS // problem.num_rows, 1), 25)
+
+
+def _resampled(frame: ModelFrame, unit: str | None, nodes: int, key: Array) -> Iterator[Array]:
+    """Batches of refits. A resample only reweights the rows, so every refit has the same shape."""
     if unit is None and not frame.groupings:
         problem = frame.merged[0]
         if (problem.weights % 1).any():
             raise InputError("Resampling units needs whole-number weights; name a cluster with `unit`.")
-        weights = np.asarray(problem.weights)
-        return (
-            problem.padded(),
-            lambda size: rng.multinomial(int(frame.units), weights / frame.units, size) / np.maximum(weights, 1),
-        )
-    if unit is None or not _holds_all(frame, codes := frame.units_by(unit)[0]):
+        codes, sizes = np.arange(problem.num_rows), np.asarray(problem.weights)
+    elif unit is not None and _holds_all(frame, clusters := frame.units_by(unit)[0]):
+        problem, codes, sizes = frame.problem, clusters, 1.0 * (np.bincount(clusters, frame.response.weight) > 0)
+    else:
         raise InputError("To resample clusters, every grouping factor must lie within them. Use method='simulate'.")
-    filled = (np.bincount(codes, frame.response.weight) > 0).astype(float)
-    count = int(filled.sum())
-    return frame.problem.padded(), lambda size: rng.multinomial(count, filled / count, size)[:, codes].astype(float)
+
+    problem, rng = problem.padded(), np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    while True:
+        drawn = rng.multinomial(int(sizes.sum()), sizes / sizes.sum(), _batch_size(problem)) / np.maximum(sizes, 1)
+        yield _refit_reweighted(problem, np.pad(drawn[:, codes], [(0, 0), (0, problem.num_rows - len(codes))]), nodes)
 
 
 @compiled("nodes")
-def _refit_counted(problem: Problem, counts: Any, nodes: int) -> Array:
-    def refit(count: Array) -> Array:
-        rows = (
-            problem.rows._replace(copies=count)
-            if problem.factors
-            else problem.rows._replace(weights=problem.weights * count)
-        )
-        return mle.fit(evolve(problem, rows=rows), nodes).params.flatten()
+def _refit_reweighted(problem: Problem, multiples: Any, nodes: int) -> Array:
+    def refit(multiple: Array) -> Array:
+        # A group drawn twice is two groups with an effect each, not one group of twice the weight.
+        change = {"copies": multiple} if problem.factors else {"weights": problem.weights * multiple}
+        return _estimate(problem, nodes, **change)
 
-    return jax.vmap(refit)(counts)
+    return jax.vmap(refit)(multiples)
 
 
-@compiled("nodes", "size")
-def _refit_simulated(key: Array, number: int, problem: Problem, params: Params, nodes: int, size: int) -> Array:
-    def refit(key: Array) -> Array:
-        return mle.fit(
-            evolve(problem, rows=problem.rows._replace(y=simulate(key, problem, params))), nodes
-        ).params.flatten()
+def _simulated(frame: ModelFrame, estimate: Floats, nodes: int, key: Array) -> Iterator[Array]:
+    problem = frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}.")).padded()
+    for number in itertools.count():
+        yield _refit_simulated(key, number, problem, problem.unflatten(estimate), nodes)
 
-    return jax.vmap(refit)(jax.random.split(jax.random.fold_in(key, number), size))
+
+@compiled("nodes")
+def _refit_simulated(key: Array, number: int, problem: Problem, params: Params, nodes: int) -> Array:
+    keys = jax.random.split(jax.random.fold_in(key, number), _batch_size(problem))
+    return jax.vmap(lambda key: _estimate(problem, nodes, y=simulate(key, problem, params)))(keys)
+
+
+def _estimate(problem: Problem, nodes: int, **changed_rows: Any) -> Array:
+    return mle.fit(evolve(problem, rows=problem.rows._replace(**changed_rows)), nodes).params.flatten()

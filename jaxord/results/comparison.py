@@ -161,7 +161,7 @@ def agreement(a: Fit, b: Fit) -> pd.DataFrame:
 
     if not (least := min(summary.ess_bulk.min(skipna=False) for summary in (first, second))) >= _LEAST_ESS_TO_TELL:
         warn(f"One fit has only {least:.0f} effective draws, too few to show a disagreement. Draw more.")
-    samples = [fit.sample("agreement").head(fit.n_params) for fit in (a, b)]
+    samples = [fit.require_draws("agreement").head(fit.n_params) for fit in (a, b)]
     cuts = np.quantile(np.vstack([sample.points for sample in samples]), [0.05, 0.95], axis=0)
     (values, errors), (other_values, other_errors) = (_statistics(sample.flat, cuts) for sample in samples)
     z = (values - other_values) / np.hypot(errors, other_errors)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from jaxord.core.problem import Params
@@ -14,10 +13,14 @@ from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.results import contrasts, derived, latent, predictions
 from jaxord.results.averaging import Averaging
+from jaxord.results.bootstrap import bootstrap
 from jaxord.results.diagnostics import convergence_table
 from jaxord.results.inference_data import to_data_tree
 from jaxord.results.loo import Loo, leave_one_out
+from jaxord.results.maximum_likelihood import maximize
 from jaxord.results.precision import as_key, in_double_precision
+from jaxord.results.progress import progress_bar
+from jaxord.results.summary import parameter_table, with_wald_tests
 from jaxord.results.uncertainty import Asymptotic, Draws, Floats, Scale, Uncertainty, as_table
 
 
@@ -37,21 +40,10 @@ class Fit:
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Every parameter, with `ess_bulk`, `ess_tail` and `r_hat` from a sampler, or `z` and `p` from `mle`."""
-        parameters, names = self._parameters, self.frame.names
-        spread = parameters.points.T
-        summary = parameters.summarize(spread, "identity", prob)
-        if isinstance(parameters, Asymptotic):
-            # Intervals for SDs and correlations stay in range: on the log scale, and on Fisher's.
-            fixed, pairs = self.frame.problem.num_fixed, len(names) - len(self.frame.corr_names)
-            summary[fixed:pairs] = parameters.summarize(spread[fixed:pairs], "log", prob)
-            shares = (spread[pairs:] + (np.arange(spread.shape[1]) == 0)) / 2
-            summary[pairs:] = 2 * parameters.summarize(shares, "logit", prob) - [1, 0, 1, 1]
-            summary[fixed:][summary[fixed:, 1] == 0, 1:] = np.nan
-        table = as_table(summary, pd.Index(names))
-        if self.method not in ("mle", "bootstrap"):
-            return table.join(self._convergence)
-        z = (table.estimate / table.sd).mask(table.index.isin(self.frame.sd_names))
-        return table.assign(z=z, p=[math.erfc(abs(value) / math.sqrt(2)) for value in z])
+        table = parameter_table(self.frame, self._parameters, prob)
+        return (
+            with_wald_tests(self.frame, table) if self.method in ("mle", "bootstrap") else table.join(self._convergence)
+        )
 
     @cached_property
     def _parameters(self) -> Uncertainty:
@@ -77,13 +69,13 @@ class Fit:
 
     @property
     def draws(self) -> pd.DataFrame:
-        sample = self.sample("draws").head(self.n_params)
+        sample = self.require_draws("draws").head(self.n_params)
         return pd.DataFrame(sample.points, latent.draw_index(sample), self.frame.names, copy=True)
 
     @property
     def idata(self) -> Any:
         """The draws as an ArviZ `DataTree`."""
-        return to_data_tree(self.frame, Draws(self.sample("idata").flat.copy()), self.stats)
+        return to_data_tree(self.frame, Draws(self.require_draws("idata").flat.copy()), self.stats)
 
     @property
     def loglik(self) -> float:
@@ -219,9 +211,11 @@ class Fit:
                 estimate). The default is to resample, unless factors are crossed.
             unit: the column that defines clusters; by default the outermost grouping factor.
         """
-        from jaxord.results.fitting import bootstrap_fit  # it builds fits, so it imports this module
-
-        return bootstrap_fit(self, replicates, method, unit, seed, progress)
+        best, stats = (self.uncertainty, self.stats) if self.method == "mle" else maximize(self.frame, {})
+        estimate, key = best.flat[: self.n_params], as_key(seed)
+        with progress_bar("bootstrap", progress) as report:
+            result = bootstrap(self.frame, estimate, stats["nodes"], replicates, method, unit, key, report)
+        return Fit(self.frame, "bootstrap", *result)
 
     @property
     def failed(self) -> int:
@@ -250,7 +244,11 @@ class Fit:
         `mle` holds the parameters at their estimate.
         """
         return latent.latent(
-            self.frame, self.uncertainty if self.method == "mle" else self.sample("latent"), as_key(seed), raw, prob
+            self.frame,
+            self.uncertainty if self.method == "mle" else self.require_draws("latent"),
+            as_key(seed),
+            raw,
+            prob,
         )
 
     @in_double_precision
@@ -261,14 +259,14 @@ class Fit:
         random effects are then integrated out, so the score is for predicting a new group.
         """
         if unit not in self._scores:
-            self._scores[unit] = leave_one_out(self.frame, self.sample("loo"), unit)
+            self._scores[unit] = leave_one_out(self.frame, self.require_draws("loo"), unit)
         return self._scores[unit]
 
     @cached_property
     def _scores(self) -> dict[str | None, Loo]:
         return {}
 
-    def sample(self, wanted: str) -> Draws:
+    def require_draws(self, wanted: str) -> Draws:
         if not isinstance(self.uncertainty, Draws) or self.method == "bootstrap":
             raise InputError(
                 f"`{wanted}` needs posterior draws: fit by gibbs. A fit by mle has `cov`, `aic` and `bic`."

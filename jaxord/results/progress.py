@@ -1,0 +1,20 @@
+"""The progress bar of a long run."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jaxord.core.chains import Progress
+
+
+@contextmanager
+def progress_bar(method: str, shown: bool | None) -> Iterator[Progress | None]:
+    """By default it appears in a terminal or a notebook, once a run has taken a few seconds."""
+    if not (sys.stderr.isatty() or "ipykernel" in sys.modules if shown is None else shown):
+        yield None
+        return
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}% {bar} {elapsed}<{remaining}"
+    with tqdm(total=1.0, desc=method, bar_format=layout, delay=0 if shown else 4, leave=False, miniters=0) as bar:
+        yield lambda done: bar.update(done - bar.n)

@@ -1,0 +1,29 @@
+"""The table of a fit's own parameters."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from jaxord.frames import ModelFrame
+from jaxord.results.uncertainty import Asymptotic, Uncertainty, as_table
+
+
+def parameter_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> pd.DataFrame:
+    spread = parameters.points.T
+    summary = parameters.summarize(spread, "identity", prob)
+    if isinstance(parameters, Asymptotic):
+        # Intervals for SDs and correlations stay in range: on the log scale, and on Fisher's.
+        fixed, pairs = frame.problem.num_fixed, frame.problem.num_fixed + frame.problem.num_sds
+        summary[fixed:pairs] = parameters.summarize(spread[fixed:pairs], "log", prob)
+        shares = (spread[pairs:] + (np.arange(spread.shape[1]) == 0)) / 2
+        summary[pairs:] = 2 * parameters.summarize(shares, "logit", prob) - [1, 0, 1, 1]
+        # On the boundary there is no standard error.
+        summary[fixed:][summary[fixed:, 1] == 0, 1:] = np.nan
+    return as_table(summary, pd.Index(frame.names))
+
+
+def with_wald_tests(frame: ModelFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """An SD gets none: zero is the edge of its range, where the test does not hold."""
+    z = (table.estimate / table.sd).mask(table.index.isin(frame.sd_names))
+    return table.assign(z=z, p=[math.erfc(abs(value) / math.sqrt(2)) for value in z])
