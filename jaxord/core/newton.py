@@ -21,7 +21,7 @@ class Ascent(NamedTuple):
     step: Array
     """The full Newton step from `position`."""
     root: Array
-    """Lower Cholesky factor of minus the Hessian, with a ridge added if it needed one."""
+    """Lower Cholesky factor of minus the Hessian, repaired if that is not positive definite."""
     concave: Array
     length: Array
     """The share of `step` to try next."""
@@ -76,17 +76,22 @@ def maximize(
 
 
 def factor_information(information: Array) -> tuple[Array, Array]:
-    """The Cholesky factor, after the least ridge that allows one, and whether none was needed."""
-    given, information = information, jax.lax.stop_gradient(information)
-    eps = epsilon(information)
-    diagonal = jnp.abs(jnp.diag(information))
-    scale = jnp.diag(diagonal + eps * diagonal.max() + eps**2)
+    """The Cholesky factor, and whether there was one. If not, curvatures of the wrong sign are turned round.
 
-    def failed(ridge: Array) -> Array:
-        return jnp.isnan(jnp.linalg.cholesky(information + ridge * scale)).any() & jnp.isfinite(ridge)
+    A ridge would do, but it also shortens the step in every direction that is fine.
+    """
+    known, eps = jax.lax.stop_gradient(information), epsilon(information)
+    concave = ~jnp.isnan(jnp.linalg.cholesky(known)).any()
 
-    ridge = jax.lax.while_loop(failed, lambda ridge: jnp.maximum(10 * ridge, eps**0.5), jnp.zeros((), given.dtype))
-    return jnp.linalg.cholesky(given + ridge * scale), ridge == 0
+    def repair() -> Array:
+        diagonal = jnp.abs(jnp.diag(known))
+        scale = jnp.sqrt(diagonal + eps * diagonal.max() + eps**2)
+        values, vectors = jnp.linalg.eigh(known / jnp.outer(scale, scale))
+        vectors *= scale[:, None]
+        repaired: Array = (vectors * jnp.maximum(jnp.abs(values), eps**0.5)) @ vectors.T
+        return repaired
+
+    return jnp.linalg.cholesky(jnp.where(concave, information, jax.lax.cond(concave, lambda: known, repair))), concave
 
 
 def _has_settled(state: Ascent, count: int | None = None) -> Array:

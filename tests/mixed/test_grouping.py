@@ -76,3 +76,13 @@ def test_ids_are_only_labels():
         np.testing.assert_allclose(effects[ids], plain.random_effects().estimate, atol=1e-6)
     as_floats = plain.predict_proba(data.astype(float), "fitted")
     np.testing.assert_allclose(as_floats, plain.predict_proba(effects="fitted"))
+
+
+def test_newton_converges_from_where_the_likelihood_is_convex_in_an_sd():
+    rng = np.random.default_rng(0)
+    g, x = np.repeat(range(60), 150), rng.normal(size=9000)
+    effects = rng.normal(0, 0.25, 60)
+    data = {"y": np.digitize(2 * x + effects[g] + rng.normal(size=9000), [-1, 1]), "x": x, "g": g}
+    fit = jo.Model("y ~ x + (1 | g)", data, link="probit").fit("mle", quadrature=1, max_iterations=20)
+    sd = fit.summary().loc["sd(Intercept|g)"]
+    assert sd.lower < effects.std() < sd.upper
