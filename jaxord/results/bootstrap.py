@@ -76,7 +76,7 @@ def _resampled(frame: ModelFrame, unit: str | None, nodes: int, key: Array) -> I
         problem = frame.merged[0]
         if (problem.weights % 1).any():
             raise InputError("Resampling units needs whole-number weights; name a cluster with `unit`.")
-        codes, sizes = np.arange(problem.num_rows), np.asarray(problem.weights)
+        codes, sizes = np.arange(problem.num_rows).astype(np.int32), np.asarray(problem.weights)
     elif unit is not None and _holds_all(frame, clusters := frame.units_by(unit)[0]):
         problem, codes, sizes = frame.problem, clusters, 1.0 * (np.bincount(clusters, frame.response.weight) > 0)
     else:
