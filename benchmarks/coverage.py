@@ -53,7 +53,7 @@ def take_one_core(cores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=300)
+    parser.add_argument("--studies", type=int, default=160)
     parser.add_argument("--replicates", type=int, default=200)
     options = parser.parse_args()
 
