@@ -22,7 +22,7 @@ def gibbs(data, chains):
     while True:
         fit, seconds = timed(lambda draws=draws: model.fit(draws=draws, chains=chains, seed=1))
         if seconds["wall"] >= 1:
-            return seconds | {"work": least_ess(fit.uncertainty.flat[..., : fit.n_params])}
+            return seconds | {"work": least_ess(fit.uncertainty.flat[..., : len(fit.frame.names)])}
         draws *= max(2, int(1.2 / seconds["wall"]))
 
 

@@ -8,7 +8,7 @@ from jaxord.errors import FitError, FitWarning, InputError
 if TYPE_CHECKING:
     from jaxord import core, datasets, effects, gibbs, mle, nuts, plots, priors
     from jaxord.model import Model
-    from jaxord.results import Fit, agreement, compare, lr_test
+    from jaxord.results import Fit, agreement, compare, lr_test, ratings
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,9 +28,10 @@ __all__ = [
     "nuts",
     "plots",
     "priors",
+    "ratings",
 ]
 
-_HOMES = {"Model": "model"} | dict.fromkeys(["Fit", "agreement", "compare", "lr_test"], "results")
+_HOMES = {"Model": "model"} | dict.fromkeys(["Fit", "agreement", "compare", "lr_test", "ratings"], "results")
 
 
 def __getattr__(name: str) -> Any:

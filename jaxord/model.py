@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from jaxord.core.prior_density import default_scale
+from jaxord.core.prior_density import DEFAULT_LOG_SCALE_SD, default_scale
 from jaxord.core.problem import Problem
-from jaxord.errors import InputError, listing
+from jaxord.errors import listing
 from jaxord.frames import ModelFrame
 from jaxord.results import Fit
-from jaxord.results.fitting import fit_frame
+from jaxord.results.fitting import fit_frame, sample_prior
 
 
 class Model:
@@ -19,12 +19,14 @@ class Model:
     Args:
         formula: such as "y ~ x * g + bs(z, df=4) + offset(o) + (1 + x | site/ward)", or "counts(low, mid, high) ~ x".
         data: a pandas or polars frame.
-        family: "cumulative" or "sequential".
+        family: "cumulative", "sequential" or "adjacent".
         link: "logit", "probit", "cloglog", "loglog" or "cauchit".
         levels: lowest first; needed unless the response is numeric, boolean or an ordered categorical.
         weights: a column that says how many units each row stands for.
         nonparallel: True, or some of the terms as "x + g": one coefficient per cutpoint or stage.
-        priors: from "coef", "thresholds", "sd", "corr" or one coefficient's name to a `jaxord.priors` object.
+        scale: terms as "g + x", for the log of the latent noise's scale.
+        thresholds: "flexible", "equidistant" or "symmetric".
+        priors: from "coef", "thresholds", "scale", "sd", "corr" or one coefficient's name to a `jo.priors` object.
         missing: "error", or "drop" to leave out rows with gaps in the columns used.
     """
 
@@ -43,8 +45,6 @@ class Model:
         priors: Mapping[str, Any] | None = None,
         missing: str = "error",
     ) -> None:
-        if scale is not None or thresholds != "flexible":
-            raise InputError("Scale terms and structured thresholds are not supported yet.")
         self.frame = ModelFrame.build(
             formula,
             data,
@@ -53,6 +53,8 @@ class Model:
             levels=levels,
             weights=weights,
             nonparallel=nonparallel,
+            scale=scale,
+            thresholds=thresholds,
             priors=priors,
             missing=missing,
         )
@@ -78,6 +80,10 @@ class Model:
                 or, for mle, `quadrature` (nodes per random term; 1 is Laplace) and `max_iterations`.
         """
         return fit_frame(self.frame, method, draws, chains, seed, progress, options)
+
+    def sample_prior(self, *, draws: int = 1000, chains: int = 4, seed: Any = 0, thin: int = 1) -> Fit:
+        """Draws from the prior alone, by the default sampler. The result predicts, contrasts and simulates as a fit."""
+        return sample_prior(self.frame, draws, chains, seed, thin)
 
     @property
     def problem(self) -> Problem:
@@ -106,17 +112,20 @@ class Model:
             "coef": f"default, Normal(0, {default_scale(problem.link):.3g}) per SD of the decorrelated predictors",
             "thresholds": "default, a weak Dirichlet on the levels' shares",
         }
+        if frame.scales:
+            priors["scale"] = f"default, Normal(0, {DEFAULT_LOG_SCALE_SD:g}) per SD of the decorrelated scale terms"
         if frame.groupings:
             priors["sd"] = f"default, HalfNormal({default_scale(problem.link):.3g}) on standardised random terms"
         if frame.corr_names:
             priors["corr"] = "default, LKJ(2)"
         lines = {
-            "model": f"{problem.family} {problem.link}",
+            "model": f"{problem.family} {problem.link}, {problem.structure} thresholds",
             "levels": " < ".join(levels if len(levels) <= 12 else [*levels[:3], "...", *levels[-3:]]),
             "data": f"{frame.units:,} units in {len(frame.data):,} rows"
             + f", {frame.dropped:,} left out" * bool(frame.dropped),
             "parallel": listing(frame.parallel_names, 12),
             "nonparallel": listing(frame.nonparallel_names, 12),
+            "scale": listing(frame.scales.names if frame.scales else (), 12),
             "random": "; ".join(
                 f"{listing(each.terms)} by {each.name} ({len(each.cells):,} groups)" for each in frame.groupings
             ),

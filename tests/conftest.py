@@ -1,6 +1,10 @@
 import os
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Workers that share cores spend much of their time waiting on XLA's threads, so each keeps to one.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
 
 import jax
 import pytest
@@ -23,3 +27,19 @@ def forget_compiled_programs():
     """Each compiled program maps memory, and a process may only hold so many maps."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def report(record_property):
+    """Records a line of measurements, to be printed when the run ends."""
+    return lambda line: record_property("measured", line)
+
+
+def pytest_terminal_summary(terminalreporter):
+    tests = sorted(
+        terminalreporter.getreports("passed") + terminalreporter.getreports("failed"), key=lambda t: t.nodeid
+    )
+    for test in tests:
+        for name, line in test.user_properties:
+            if name == "measured":
+                terminalreporter.write_line(f"{test.nodeid.partition('::')[2]}: {line}")

@@ -2,8 +2,9 @@
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy import stats
+from scipy import special, stats
 
+FAMILIES = ("cumulative", "sequential", "adjacent")
 NOISE = {
     "logit": stats.logistic,
     "probit": stats.norm,
@@ -22,6 +23,10 @@ def level_probs(t, family, link):
     one = np.ones_like(below[:1])
     if family == "sequential":
         return np.concatenate([one, np.cumprod(above, 0)]) * np.concatenate([below, one])
+    if family == "adjacent":
+        with np.errstate(all="ignore"):
+            log_odds = np.clip(NOISE[link].logcdf(t) - NOISE[link].logsf(t), -1e5, 1e5)
+        return special.softmax(np.concatenate([0 * one, -np.cumsum(log_odds, 0)]), 0)
     middle = np.where(below[:-1] < 0.5, np.diff(below, axis=0), -np.diff(above, axis=0))
     return np.concatenate([below[:1], middle, above[-1:]])
 

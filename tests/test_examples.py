@@ -1,6 +1,7 @@
-"""The study, as a user runs it."""
+"""The examples, as a user runs them."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -27,3 +28,9 @@ def test_the_marginal_odds_example_writes_its_table_and_figure(tmp_path):
     subprocess.run([sys.executable, EXAMPLES / "marginal_odds.py", tmp_path], check=True)
     assert "15.5 (5.3 to 45.4),21.4 (6.7 to 68.6)" in (tmp_path / "marginal_odds.csv").read_text()
     assert (tmp_path / "marginal_odds.png").stat().st_size > 0
+
+
+def test_the_plain_average_ranks_two_films_the_wrong_way_round(tmp_path, capsys):
+    runpy.run_path(EXAMPLES / "ratings.py")["main"](tmp_path)
+    assert "First by the plain average: Pleasant. First by the model: Divisive." in capsys.readouterr().out
+    assert (tmp_path / "ratings.png").stat().st_size > 0

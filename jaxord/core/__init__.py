@@ -5,7 +5,8 @@ from jaxord.core.groups import Groups
 from jaxord.core.likelihood import log_likelihood, row_log_probs
 from jaxord.core.marginalization import Marginal, marginalize
 from jaxord.core.normal import truncated_normal
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.core.status import Status
 
 __all__ = [

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,14 +12,19 @@ from jax.typing import ArrayLike
 from jaxord.core.distribution import valid_codes
 from jaxord.core.mixed.covariance import Roots, sd_and_corr
 from jaxord.core.numerics import epsilon
-from jaxord.core.problem import Params, Problem, Rows
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.core.rows import Rows
 from jaxord.core.tracing import evolve
+
+_NEAR = 12
 
 
 class Basis(NamedTuple):
     """The standard predictors are ([Z, X] - center) @ unmix.
 
-    `unmix` is upper triangular, so no parallel column leaks into a nonparallel one.
+    `unmix` is upper triangular, so no parallel column leaks into a nonparallel one. Centring the
+    scale terms changes the noise's unit, and so stretches everything that is measured in it.
     """
 
     center: Array
@@ -26,22 +32,59 @@ class Basis(NamedTuple):
     mix: Array
     """The inverse of `unmix`."""
     mean_offset: Array
+    scale_center: Array
+    scale_unmix: Array
+    scale_mix: Array
     effect_unmix: tuple[Array, ...]
-    """The same for each factor's design, which is not centred: its intercept is a column."""
+    """The same for each factor's terms, which are not centred: its intercept is a column."""
+
+    def log_stretch(self, standard: Params) -> Array:
+        """The log scale at the mean row, in the user's units."""
+        return self.scale_center @ self.scale_unmix @ standard.scale
+
+    def unstretched(self, standard: Params) -> Params:
+        """For the user's predictors, but with the noise's scale 1 at the mean row."""
+        coef, nonparallel = _transform_slopes(self.unmix, standard)
+        scale = self.scale_unmix @ standard.scale if self.scale_center.size else standard.scale
+        return Params(standard.thresholds + self._shift(coef, nonparallel), coef, nonparallel, scale)
 
     def to_user(self, standard: Params) -> Params:
-        coef, nonparallel = _transform_slopes(self.unmix, standard)
-        q = len(nonparallel)
-        shift = self.mean_offset + self.center[q:] @ coef + self.center[:q] @ nonparallel
-        return Params(standard.thresholds + shift, coef, nonparallel)
+        params = self.unstretched(standard)
+        return _stretched(params, self.log_stretch(standard)) if self.scale_center.size else params
+
+    def to_standard(self, user: Params) -> Params:
+        """Undoes `to_user`."""
+        params = _stretched(user, -self.scale_center @ user.scale) if self.scale_center.size else user
+        thresholds = params.thresholds - self._shift(params.coef, params.nonparallel)
+        return Params(thresholds, *self.standard_slopes(params), self.scale_mix @ user.scale)
+
+    def standard_slopes(self, unstretched: Params) -> tuple[Array, Array]:
+        return _transform_slopes(self.mix, unstretched)
+
+    def effect_maps(self, problem: Problem, standard: Params) -> tuple[Array, ...]:
+        """For each factor, the matrix that takes a group's standard effects to the user's."""
+        if not self.scale_center.size:
+            return self.effect_unmix
+        stretch = jnp.exp(self.log_stretch(standard))
+        return tuple(
+            jnp.where(np.arange(len(unmix))[:, None] < design.shape[1], stretch * unmix, unmix)
+            for unmix, design in zip(self.effect_unmix, problem.rows.designs, strict=True)
+        )
 
     def mixed_to_user(self, problem: Problem, standard: Params, roots: Roots) -> Params:
-        sd, corr = sd_and_corr(problem.factors, tuple(map(jnp.matmul, self.effect_unmix, roots)))
-        effects = tuple(part @ unmix.T for part, unmix in zip(standard.effects, self.effect_unmix, strict=False))
+        maps = self.effect_maps(problem, standard)
+        sd, corr = sd_and_corr(problem.factors, tuple(map(jnp.matmul, maps, roots)))
+        effects = tuple(part @ matrix.T for part, matrix in zip(standard.effects, maps, strict=False))
         return self.to_user(standard)._replace(sd=sd, corr=corr, effects=effects)
 
-    def standard_slopes(self, user: Params) -> tuple[Array, Array]:
-        return _transform_slopes(self.mix, user)
+    def _shift(self, coef: Array, nonparallel: Array) -> Array:
+        q = len(nonparallel)
+        return self.mean_offset + self.center[q:] @ coef + self.center[:q] @ nonparallel
+
+
+def _stretched(params: Params, log_factor: Array) -> Params:
+    thresholds, coef, nonparallel = (jnp.exp(log_factor) * part for part in params[:3])
+    return Params(thresholds, coef, nonparallel, params.scale)
 
 
 def _transform_slopes(matrix: Array, params: Params) -> tuple[Array, Array]:
@@ -52,31 +95,47 @@ def _transform_slopes(matrix: Array, params: Params) -> tuple[Array, Array]:
 
 def standardize(problem: Problem) -> tuple[Problem, Basis]:
     """The same likelihood in predictors with mean zero and identity covariance."""
-    X, Z, offset, y, weights, codes, designs, copies = problem.rows
+    X, Z, W, offset, y, weights, codes, designs, scale_design, copies = problem.rows
     used = weights > 0
     share = weights / weights.sum()
-    # Rows without weight move to the mean row, where every valid model gives finite probabilities.
     design = jnp.concatenate([Z, X], 1)
     center, mean_offset = share @ design, share @ offset
-    design, mix, unmix = _whiten(jnp.where(used[:, None], design - center, 0), share, True)
+    design, mix, unmix = _whiten(design - center, share, True)
+    scale_center = (share @ W) * (not problem.scaled_offset)
+    W, scale_mix, scale_unmix = _whiten(W - scale_center, share, True)
+
+    # A row without weight could still turn a sum into NaN, if it lies far out or where curves cross.
+    # Such rows move to the mean row. The others stay, so that the derivative in their weight is right.
+    offset -= mean_offset
+    near = jnp.square(design).sum(1) + jnp.square(W).sum(1) + offset * offset < _NEAR**2
+    used |= near & (not problem.can_cross)
+    design, W = (jnp.where(used[:, None], part, 0) for part in (design, W))
+    weights = jnp.where(used, weights, jax.lax.stop_gradient(weights))
 
     # Terms may be mixed only where they can correlate, and not if the user's priors speak of them one by one.
     free = problem.priors.sd is None and problem.priors.corr is None
     random = [
         _whiten(jnp.where(used[:, None], part, 0), share, factor.same_block if free else np.eye(factor.terms))
-        for part, factor in zip(designs, problem.factors, strict=True)
+        for part, factor in zip(map(problem.rows.terms, range(len(designs))), problem.factors, strict=True)
     ]
     valid = valid_codes(y, problem.num_levels) & (weights >= 0)
     for part, factor in zip(codes, problem.factors, strict=True):
         valid &= valid_codes(part, factor.size)
 
-    q, offset, weights = Z.shape[1], jnp.where(used, offset - mean_offset, 0), jnp.where(valid, weights, jnp.nan)
-    rows = Rows(design[:, q:], design[:, :q], offset, y, weights, codes, tuple(part[0] for part in random), copies)
-    return evolve(problem, rows=rows), Basis(center, unmix, mix, mean_offset, tuple(part[2] for part in random))
+    q, offset, weights = Z.shape[1], jnp.where(used, offset, 0), jnp.where(valid, weights, jnp.nan)
+    if scale_design is not None:
+        scale_design = random[0][0][:, designs[0].shape[1] :]
+    designs = tuple(part[0][:, : given.shape[1]] for part, given in zip(random, designs, strict=True))
+    rows = Rows(design[:, q:], design[:, :q], W, offset, y, weights, codes, designs, scale_design, copies)
+    effect_unmix = tuple(part[2] for part in random)
+    basis = Basis(center, unmix, mix, mean_offset, scale_center, scale_unmix, scale_mix, effect_unmix)
+    return evolve(problem, rows=rows), basis
 
 
 def _whiten(design: Array, share: Array, linked: ArrayLike) -> tuple[Array, Array, Array]:
     """The design with unit second moments, and none between `linked` columns; then `mix` and `unmix`."""
+    if not design.size:
+        return design, design[:0], design[:0]
     moments = jnp.where(linked, design.T @ (share[:, None] * design), 0)
     # The floor only matters for collinear columns, which then come out as nearly zero.
     variance = jnp.diag(moments)

@@ -1,7 +1,7 @@
 """Unconstrained coordinates for samplers: a position is one flat vector of real numbers.
 
-Ordered thresholds become the threshold nearest the median and the logs of the gaps. Starting from
-the middle keeps a rare end level from dragging every other threshold along with it.
+Ordered thresholds become the threshold nearest the median and the logs of the free gaps. Starting
+from the middle keeps a rare end level from dragging every other threshold along with it.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.distribution import look_up
+from jaxord.core.groups import split
 from jaxord.core.ordering import least_gaps
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.core.structure import ties
 
 
 class Coordinates(NamedTuple):
@@ -30,28 +32,40 @@ class Coordinates(NamedTuple):
 
     def to_params(self, problem: Problem, position: Array) -> tuple[Params, Array]:
         """The parameters, and the log-Jacobian: -inf where rounding has merged two thresholds."""
-        params = problem.unflatten(position)
-        if not look_up(problem.family, problem.link)[0].ordered:
+        params = problem.unpack(position)[0]
+        if not problem.ordered:
             return params, jnp.zeros((), position.dtype)
-        x = params.thresholds[1:] - self.center
+        x = split(position, [1, problem.num_free_cuts - 1])[1] - self.center
         curve = jnp.sqrt(2.25 + x * x)
         log_gaps, log_jacobian = self.center + x - (curve - 1.5) / 2, jnp.log1p(-x / curve / 2)
         if problem.can_cross:
             log_share = jax.nn.log_sigmoid(self.sharpness * (log_gaps - _log_least_gaps(problem, params)))
             log_gaps, log_jacobian = log_gaps - log_share / self.sharpness, log_jacobian + log_share
-        thresholds = params.thresholds[0] + self._from_anchor(jnp.exp(log_gaps))
+        gaps = jnp.exp(log_gaps)
+        if problem.num_tied:
+            gaps = gaps[ties(problem.structure, problem.num_levels - 1)]
+        thresholds = position[0] + self._from_anchor(gaps)
         distinct = (jnp.diff(thresholds) > 0).all() & jnp.isfinite(thresholds).all()
         return params._replace(thresholds=thresholds), jnp.where(distinct, (log_gaps + log_jacobian).sum(), -jnp.inf)
 
     def to_position(self, problem: Problem, params: Params) -> Array:
-        """Undoes `to_params` to first order about the mode, where the bend does nothing."""
-        if not look_up(problem.family, problem.link)[0].ordered:
-            return params.flatten()
-        log_gaps = jnp.log(jnp.diff(params.thresholds))
-        if problem.can_cross:
-            closeness = self.sharpness * (_log_least_gaps(problem, params) - log_gaps)
-            log_gaps += jnp.log(-jnp.expm1(closeness)) / self.sharpness
-        return params._replace(thresholds=jnp.append(params.thresholds[self.anchor], log_gaps)).flatten()
+        """Undoes `to_params`."""
+        free, cuts = problem.narrow(params.fixed.flatten()), problem.num_free_cuts
+        if not problem.ordered:
+            return free
+        v = self.log_gaps(problem, params) - self.center - 0.75
+        x = (4 * v + jnp.sqrt(4 * v * v + 6.75)) / 3
+        return jnp.concatenate(
+            [params.thresholds[self.anchor, None], self.center + x, split(free, [cuts, free.size])[1]]
+        )
+
+    def log_gaps(self, problem: Problem, params: Params) -> Array:
+        """The gaps' coordinates before the bend."""
+        log_gaps = jnp.log(jnp.diff(params.thresholds[: problem.num_free_cuts]))
+        if not problem.can_cross:
+            return log_gaps
+        closeness = self.sharpness * (_log_least_gaps(problem, params) - log_gaps)
+        return log_gaps + jnp.log(-jnp.expm1(closeness)) / self.sharpness
 
     def _from_anchor(self, gaps: Array) -> Array:
         """Sums outwards in both directions, so that a huge end gap costs the middle no digits."""
@@ -63,4 +77,4 @@ class Coordinates(NamedTuple):
 
 def _log_least_gaps(problem: Problem, params: Params) -> Array:
     # Centred predictors never give a negative value, but equal slopes give zero.
-    return jnp.log(jnp.maximum(least_gaps(problem, params.nonparallel), 1e-18))
+    return jnp.log(jnp.maximum(least_gaps(problem, params.nonparallel[:, : problem.num_free_cuts]), 1e-18))

@@ -1,11 +1,13 @@
 """Grouping factors: which rows share a random effect, and which of its terms may correlate."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
+
+from jaxord.core.tracing import namespace
 
 
 class Groups(NamedTuple):
@@ -18,6 +20,8 @@ class Groups(NamedTuple):
     """(rows, q); by default a column of ones, for a random intercept."""
     blocks: tuple[int, ...] | None = None
     """The sizes of runs of columns that correlate among themselves; by default all q do."""
+    scale_design: ArrayLike | None = None
+    """(rows, r): terms whose effects are added to the log scale. They come last, as a block of their own."""
 
 
 class Factor(NamedTuple):
@@ -45,6 +49,8 @@ class Factor(NamedTuple):
 
 
 def split(values: Any, sizes: list[int]) -> list[Any]:
-    """Consecutive runs of the last axis."""
-    ends = np.cumsum([0, *sizes]).tolist()
-    return [values[..., ends[i] : ends[i + 1]] for i in range(len(sizes))]
+    """Consecutive runs of the last axis; one that starts past its end is empty."""
+    ends, xp = np.minimum(np.cumsum([0, *sizes]), values.shape[-1]).tolist(), namespace(values)
+    # An empty run is made afresh: on one core, XLA fails to compile an empty slice of a concatenation.
+    empty = xp.zeros((*values.shape[:-1], 0), values.dtype)
+    return [values[..., start:end] if end > start else empty for start, end in pairwise(ends)]

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.distribution import look_up
-from jaxord.core.likelihood import linear_predictor, row_cuts
-from jaxord.core.problem import Params, Problem
+from jaxord.core.likelihood import predictors
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 
 
 def draw_latent(key: Array, problem: Problem, params: Params) -> Array:
@@ -17,9 +18,10 @@ def draw_latent(key: Array, problem: Problem, params: Params) -> Array:
     nonparallel terms move the cuts that bound them.
     """
     family, link = look_up(problem.family, problem.link)
-    eta = linear_predictor(problem.rows, params)[:, None]
-    lower, upper = family.latent_bounds(jnp.asarray(problem.y), row_cuts(problem.rows, params))
+    eta, cuts, scale = predictors(problem.rows, params)
+    eta, scale = eta[:, None], jnp.expand_dims(scale, -1)
+    lower, upper = family.latent_bounds(jnp.asarray(problem.y), cuts)
     u = jax.random.uniform(key, lower.shape, eta.dtype)
     unbounded = jnp.isinf(lower) & jnp.isinf(upper)
-    noise = link.truncated_quantile(u, jnp.where(unbounded, -1e30, lower - eta), upper - eta)
-    return jnp.clip(eta + noise, lower, upper)
+    noise = link.truncated_quantile(u, jnp.where(unbounded, -1e30, (lower - eta) / scale), (upper - eta) / scale)
+    return jnp.clip(eta + scale * noise, lower, upper)

@@ -9,18 +9,22 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.distribution import look_up
-from jaxord.core.problem import Params, Problem, Rows, pad_rows
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.core.rows import Rows, pad_rows
+from jaxord.core.tracing import sum_by_scan
 
 T = TypeVar("T")
 
 
 def random_parts(rows: Rows, effects: tuple[Array, ...]) -> list[Array]:
     """What each factor adds to eta; nothing if there are no effects."""
-    parts = []
-    for codes, design, values in zip(rows.codes, rows.designs, effects, strict=False):
-        terms = (jnp.take(values[:, j], codes, mode="clip") * design[:, j] for j in range(design.shape[1]))
-        parts.append(functools.reduce(jnp.add, terms))
-    return parts
+    return list(map(_random_part, rows.codes, rows.designs, effects))
+
+
+def _random_part(codes: Array, design: Array, values: Array) -> Array:
+    terms = (jnp.take(values[:, j], codes, mode="clip") * design[:, j] for j in range(design.shape[1]))
+    return functools.reduce(jnp.add, terms)
 
 
 def linear_predictor(rows: Rows, params: Params) -> Array:
@@ -33,11 +37,30 @@ def row_cuts(rows: Rows, params: Params) -> Array:
     return params.thresholds - rows.Z @ params.nonparallel if rows.Z.shape[-1] else params.thresholds
 
 
+def row_scales(rows: Rows, params: Params) -> Array | float:
+    """The noise's scale: the plain number 1 if nothing moves it, which costs no arithmetic."""
+    parts = [params.scale @ rows.W.T] if rows.W.shape[-1] else []
+    if rows.scale_design is not None and params.effects:
+        parts.append(_random_part(rows.codes[0], rows.scale_design, params.effects[0][:, rows.designs[0].shape[1] :]))
+    return jnp.exp(functools.reduce(jnp.add, parts)) if parts else 1.0
+
+
+def predictors(rows: Rows, params: Params) -> tuple[Array, Array, Array | float]:
+    """What a family needs to know of each row: (eta, cuts, scale)."""
+    return linear_predictor(rows, params), row_cuts(rows, params), row_scales(rows, params)
+
+
+def in_noise_units(rows: Rows, params: Params) -> tuple[Array, Array, Array | float]:
+    """`predictors`, with eta and the cuts already divided by the scale."""
+    eta, cuts, scale = predictors(rows, params)
+    return (eta, cuts, scale) if isinstance(scale, float) else (eta / scale, cuts / scale[:, None], scale)
+
+
 def row_log_probs(problem: Problem, params: Params, rows: Rows | None = None) -> Array:
     """Each row's log-probability for one unit, so without its weight."""
     family, link = look_up(problem.family, problem.link)
     rows = problem.rows if rows is None else rows
-    return family.log_prob(link, rows.y, linear_predictor(rows, params), row_cuts(rows, params))
+    return family.log_prob(link, rows.y, *predictors(rows, params))
 
 
 def log_likelihood(problem: Problem, params: Params, block: int | None = None) -> Array:
@@ -59,14 +82,7 @@ def sum_over_blocks(function: Callable[[Rows], T], rows: Rows, block: int | None
     count = next((c for c in range(count, 2 * count) if size % c == 0), count)
     block = -(-size // count)
     blocks = jax.tree.map(lambda a: a.reshape(count, block, *a.shape[1:]), pad_rows(rows, count * block))
-    function = jax.jit(function)  # traced once, for its shape and for the loop
-    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, jax.tree.map(lambda a: a[0], blocks)))
-
-    def add(total: T, rows: Rows) -> tuple[T, None]:
-        return jax.tree.map(jnp.add, total, function(rows)), None
-
-    result: T = jax.lax.scan(add, zero, blocks)[0]
-    return result
+    return sum_by_scan(function, blocks)
 
 
 def block_size(cells_per_row: int) -> int:

@@ -28,12 +28,16 @@ class Link(NamedTuple):
     score: Curve
     """The derivative of `log_pdf`."""
     quantile: Curve
+    upper_quantile: Curve
+    """The value that the noise exceeds with this probability."""
     truncated_quantile: Callable[[Array, Array, Array], Array]
     """From (uniform draw, lower, upper): a draw of the noise between those bounds."""
     spread: float
     """The interquartile range, relative to the logistic's."""
     outer_tail: Curve | None = None
     """The mass beyond t, away from zero, for a link where that is cheaper than by `log_side`."""
+    logistic: bool = False
+    """Whether the log odds of F(t) are t itself."""
 
 
 def _side_of(log_interval: Callable[[Array, Array, Array], Array]) -> Callable[[Array, Array], Array]:
@@ -136,9 +140,11 @@ LINKS = {
         lambda t: -magnitude(t) - 2 * jnp.log1p(jnp.exp(-magnitude(t))),
         lambda t: -jnp.tanh(t / 2),
         lambda p: jnp.log(p) - jnp.log1p(-p),
+        lambda p: jnp.log1p(-p) - jnp.log(p),
         _truncation_of(_logit_interval, _logit_from_log, lambda log_p: -_logit_from_log(log_p)),
         spread=1.0,
         outer_tail=lambda t: jnp.exp(-magnitude(t)) / (1 + jnp.exp(-magnitude(t))),
+        logistic=True,
     ),
     "probit": Link(
         normal.log_interval,
@@ -146,6 +152,7 @@ LINKS = {
         normal.log_pdf,
         jnp.negative,
         ndtri,
+        lambda p: -ndtri(p),
         normal.truncated_quantile,
         spread=1.3489795 / _LOGISTIC_IQR,
     ),
@@ -155,6 +162,7 @@ LINKS = {
         _cloglog_log_pdf,
         _cloglog_score,
         lambda p: jnp.log(-jnp.log1p(-p)),
+        lambda p: jnp.log(-jnp.log(p)),
         _truncation_of(_cloglog_interval, _cloglog_from_log_cdf, _cloglog_from_log_sf),
         spread=_GUMBEL_IQR / _LOGISTIC_IQR,
     ),
@@ -164,6 +172,7 @@ LINKS = {
         lambda t: _cloglog_log_pdf(-t),
         lambda t: -_cloglog_score(-t),
         lambda p: -jnp.log(-jnp.log(p)),
+        lambda p: -jnp.log(-jnp.log1p(-p)),
         _truncation_of(
             _loglog_interval, lambda log_p: -_cloglog_from_log_sf(log_p), lambda log_p: -_cloglog_from_log_cdf(log_p)
         ),
@@ -175,6 +184,7 @@ LINKS = {
         lambda t: -math.log(math.pi) - jnp.log1p(t * t),
         lambda t: -2 * t / (1 + t * t),
         _cauchit_quantile,
+        lambda p: -_cauchit_quantile(p),
         _truncation_of(
             _cauchit_interval,
             lambda log_p: _cauchit_quantile(jnp.exp(log_p)),

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -11,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxord.core.distribution import look_up, prepare
 from jaxord.core.effects import Discrete, Distribution, MonteCarlo, Normal, Rule, point_masses
 from jaxord.core.numerics import as_floats
-from jaxord.core.tracing import compiled
+from jaxord.core.tracing import as_array, compiled, evolve, sum_by_scan
 from jaxord.errors import InputError
 
 T = TypeVar("T")
@@ -33,18 +32,11 @@ class Marginal(NamedTuple):
 
 
 def expectation(function: Callable[[Array, Array], T], rule: Rule, like: Array) -> T:
-    """Adds up `function(node, log weight)` one node at a time, so memory does not grow with their number."""
+    """Adds up `function(node, log weight)` over the nodes."""
     nodes, log_weights = (jnp.asarray(part, like.dtype) for part in rule)
     if len(nodes) == 1:
         return function(nodes[0], log_weights[0])
-    function = jax.jit(function)
-    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, nodes[0], log_weights[0]))
-
-    def add(total: T, node: tuple[Array, Array]) -> tuple[T, None]:
-        return jax.tree.map(jnp.add, total, function(*node)), None
-
-    result: T = jax.lax.scan(add, zero, (nodes, log_weights))[0]
-    return result
+    return sum_by_scan(lambda node: function(*node), (nodes, log_weights))
 
 
 def marginal_tails(eta: Array, cuts: Array, sd: Array, rule: Rule, family: str, link: str) -> tuple[Array, Array]:
@@ -65,24 +57,31 @@ def level_probabilities(below: Array, above: Array) -> Array:
 
 
 def marginalize(
-    eta: ArrayLike, thresholds: ArrayLike, effects: Distribution, family: str = "cumulative", link: str = "logit"
+    eta: ArrayLike,
+    thresholds: ArrayLike,
+    effects: Distribution,
+    family: str = "cumulative",
+    link: str = "logit",
+    scale: ArrayLike = 1.0,
 ) -> Marginal:
     """Integrates over an effect that is added to `eta`, the same one at every cutpoint."""
     look_up(family, link)
     if not isinstance(effects, Distribution):
         raise InputError(f"effects must be Normal, Discrete or MonteCarlo, from jaxord.effects, not {effects!r}.")
     sd = effects.sd if isinstance(effects, Normal) else 1.0
-    prepare(False, eta, thresholds, 1.0, jnp.shape(sd))
+    eta, cuts, noise_scale, valid = prepare(False, eta, thresholds, scale, jnp.shape(sd))
     finer = None
     if isinstance(effects, Normal):
-        rule, finer = effects.rule(link), effects.rule(link, refinement=2)
+        relative = evolve(effects, sd=effects.sd / as_array(scale))
+        rule, finer = relative.rule(link), relative.rule(link, refinement=2)
     else:
         rule = (
             point_masses(effects.values, effects.weights)
             if isinstance(effects, Discrete)
             else point_masses(effects.draws)
         )
-    eta, cuts, sd = as_floats(eta, thresholds, sd)
+    eta, cuts, sd, unit = as_floats(eta, cuts, sd, jnp.where(valid & (sd >= 0), noise_scale, jnp.nan))
+    eta, cuts, sd = eta / unit, cuts / unit[..., None], sd / unit
     whole = isinstance(effects, Normal) and effects.nodes is None
     return _marginalize(eta, cuts, sd, rule, finer, family, link, isinstance(effects, MonteCarlo), whole)
 
@@ -119,7 +118,7 @@ def _marginalize(
     elif sampled:
 
         def squared_influence(node: Array, log_weight: Array) -> Array:
-            own_below, own_above = kind.tails(noise, eta + node, cuts)
+            own_below, own_above = kind.tails(noise, eta + sd * node, cuts)
             return jnp.exp(log_weight) * jnp.square(own_below / below - own_above / above)
 
         error = jnp.sqrt(expectation(squared_influence, rule, eta) / (len(rule.nodes) - 1))

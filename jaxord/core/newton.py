@@ -98,15 +98,16 @@ def _has_settled(state: Ascent, count: int | None = None) -> Array:
     return jnp.all((jnp.abs(state.step) <= epsilon(state.step) ** 0.45 * (1 + jnp.abs(state.position)))[:count])
 
 
-def verdict(state: Ascent, size: Array, count: int) -> Array:
+def verdict(state: Ascent, least_information: Array, count: int) -> Array:
     """A `Status` from the gradient and the curvature at the end, whatever made the loop stop.
 
     The parameters must be on a standard scale. A small gradient alone proves nothing: it also
-    vanishes on the way to infinity. Only the first `count` parameters have to be pinned down.
+    vanishes on the way to infinity. Only the first `count` parameters have to be pinned down,
+    each by more than `least_information`, the noise in the Hessian.
     """
     level = state.level_steps > 0
     concave = state.concave | (count < state.position.size)
-    informed = concave & (jnp.diag(state.root)[:count].min() ** 2 > 8 * epsilon(state.root) * size)
+    informed = concave & (jnp.diag(state.root)[:count].min() ** 2 > least_information)
     outcomes = {
         Status.NOT_FINITE: ~jnp.isfinite(state.expansion.value),
         Status.ITERATION_LIMIT: ~level,

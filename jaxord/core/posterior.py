@@ -14,8 +14,9 @@ from jaxord.core.derivatives import Expansion, expand_likelihood, sampling_likel
 from jaxord.core.distribution import look_up
 from jaxord.core.newton import maximize
 from jaxord.core.ordering import expand_barrier
+from jaxord.core.params import Params
 from jaxord.core.prior_density import log_prior_parts, with_default_thresholds
-from jaxord.core.problem import Params, Problem
+from jaxord.core.problem import Problem
 from jaxord.core.tracing import compiled
 
 
@@ -72,58 +73,56 @@ class Posterior(NamedTuple):
 
 
 def starting_point(problem: Problem) -> Array:
-    """The fixed parameters: no effects, and thresholds that match the levels' shares."""
+    """The free fixed parameters: no effects, and thresholds that match the levels' shares."""
     family, link = look_up(problem.family, problem.link)
     counts = problem.level_counts()
     counts += jnp.minimum(0.5, counts.sum() / counts.size) * (counts == 0)
-    return jnp.pad(family.thresholds_for(link, counts / counts.sum()), (0, problem.num_slopes))
+    thresholds = family.thresholds_for(link, counts / counts.sum())
+    return problem.narrow(jnp.pad(thresholds, (0, problem.num_fixed - thresholds.size)))
 
 
 @compiled()
 def approximate(problem: Problem) -> tuple[Posterior, Gaussian]:
     """The posterior of a model without random effects, and the normal that matches its mode and curvature."""
-    return approximate_by(problem, lambda standard, flat: expand_likelihood(standard, standard.unflatten(flat)))
+    return approximate_by(problem, expand_likelihood)
 
 
 def approximate_by(
     problem: Problem,
     expand_data: Callable[[Problem, Array], Expansion],
-    log_extra_prior: Callable[[Problem, Basis, Array], Array | float] = lambda *_: 0.0,
+    log_extra_prior: Callable[[Problem, Basis, Params, Array], Array | float] = lambda *_: 0.0,
 ) -> tuple[Posterior, Gaussian]:
     """`approximate` for any likelihood. Parameters after the fixed ones must be unconstrained."""
     problem, basis = standardize(with_default_thresholds(problem))
-    ordered, fixed = look_up(problem.family, problem.link)[0].ordered, problem.num_fixed
-
-    def log_prior(flat: Array) -> Array:
-        normal, other = log_prior_parts(problem, basis, problem.unflatten(flat[:fixed]))
-        return normal + other + log_extra_prior(problem, basis, flat[fixed:])
-
-    def expand(flat: Array) -> Expansion:
-        (value, gradient), along = jax.linearize(jax.value_and_grad(log_prior), flat)
-        prior = Expansion(value, gradient, jax.vmap(along)(jnp.eye(flat.size, dtype=flat.dtype))[1])
-        total = expand_data(problem, flat).plus(prior)
-        # The barrier is the Jacobian of the log gaps, so this is the mode in the sampler's coordinates.
-        return total.plus(expand_barrier(problem, problem.unflatten(flat))) if ordered else total
-
     counts = problem.level_counts()
-    mode = maximize(
-        expand, jnp.pad(starting_point(problem), (0, problem.num_params - fixed)), counts.sum(), exact=False
-    )
-    root = solve_triangular(mode.root, jnp.eye(problem.num_params, dtype=mode.root.dtype), lower=True).T
+    start = jnp.pad(starting_point(problem), (0, problem.num_params - problem.num_fixed))
+    if problem.prior_only:
+        problem = problem.with_rows(weights=0 * problem.weights)
 
-    cuts = problem.num_levels - 1
-    gap_sd = jnp.linalg.norm(jnp.diff(root[:cuts], axis=0), axis=1)
-    coordinates = Coordinates(
-        anchor=jnp.argmin(jnp.abs(jnp.cumsum(counts)[:-1] - counts.sum() / 2)),
-        sharpness=jnp.maximum(jnp.diff(mode.position[:cuts]) / gap_sd, 1),
-        center=jnp.zeros_like(gap_sd),
-    )
+    def log_prior(free: Array) -> Array:
+        params, rest = problem.unpack(free)
+        normal, other = log_prior_parts(problem, basis, params)
+        return normal + other + log_extra_prior(problem, basis, params, rest)
 
-    def to_position(flat: Array) -> Array:
-        return jnp.append(coordinates.to_position(problem, problem.unflatten(flat[:fixed])), flat[fixed:])
+    def expand(free: Array) -> Expansion:
+        total = expand_data(problem, free).plus(Expansion.of(log_prior, free))
+        # The barrier is the Jacobian of the log gaps, so this is the mode in the sampler's coordinates.
+        return total.plus(expand_barrier(problem, problem.unpack(free)[0])) if problem.ordered else total
+
+    mode = maximize(expand, start, counts.sum(), exact=False)
+    root = solve_triangular(mode.root, jnp.eye(problem.num_free, dtype=start.dtype), lower=True).T
+
+    params = problem.unpack(mode.position)[0]
+    gap_sd = jnp.linalg.norm(jnp.diff(problem.unpack(root.T)[0].thresholds), axis=0)
+    sharpness = jnp.maximum(jnp.diff(params.thresholds) / gap_sd, 1)[: problem.num_free_cuts - 1]
+    coordinates = Coordinates(jnp.argmin(jnp.abs(jnp.cumsum(counts)[:-1] - counts.sum() / 2)), sharpness, sharpness)
+    if problem.ordered:
+        coordinates = coordinates._replace(center=coordinates.log_gaps(problem, params))
+
+    def to_position(free: Array) -> Array:
+        params, rest = problem.unpack(free)
+        return jnp.append(coordinates.to_position(problem, params), rest)
 
     center, along = jax.linearize(to_position, mode.position)
     root = jax.vmap(along, 1, 1)(root)
-    return Posterior(problem, basis, coordinates._replace(center=center[1:cuts])), Gaussian.from_cov(
-        center, root @ root.T
-    )
+    return Posterior(problem, basis, coordinates), Gaussian.from_cov(center, root @ root.T)

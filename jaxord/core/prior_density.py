@@ -6,12 +6,15 @@ from jax import Array
 
 from jaxord.core.basis import Basis
 from jaxord.core.distribution import look_up
+from jaxord.core.groups import split
 from jaxord.core.links import LINKS
+from jaxord.core.params import Params
 from jaxord.core.priors import Density, Dirichlet, MultivariateNormal, Normal, Prior, StudentT
-from jaxord.core.problem import Params, Problem
+from jaxord.core.problem import Problem
 from jaxord.core.tracing import evolve
 
 DEFAULT_SPREAD = 2.5
+DEFAULT_LOG_SCALE_SD = 1.0
 
 
 def default_scale(link: str) -> float:
@@ -36,43 +39,72 @@ def with_default_thresholds(problem: Problem) -> Problem:
 
 
 def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Array, Array]:
-    """The log prior, less constants, as its normal part and the rest."""
+    """The log prior of the standard fixed parameters, less constants, as its normal part and the rest."""
+    assert problem.priors.thresholds is not None, "call with_default_thresholds first"
+    normal, other = stated_parts(problem, basis, standard)
+    if problem.num_scales:
+        # What is stated in the user's units needs the Jacobian of the stretch.
+        other += _num_stated(problem) * basis.log_stretch(standard)
+    if problem.ordered and problem.num_tied and isinstance(problem.priors.thresholds, Dirichlet):
+        other -= jnp.log(jnp.diff(standard.thresholds[: problem.num_free_cuts])).sum()
+    return normal + _log_defaults(problem, basis, standard), other
+
+
+def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Array, Array]:
+    """The same for the priors that the problem names, as densities in the user's units."""
     priors, user = problem.priors, basis.to_user(standard)
-    slopes = user.flatten()[problem.num_levels - 1 : problem.num_fixed]
-    shared = np.setdiff1d(np.arange(slopes.size), priors.positions)
-    terms: list[tuple[Prior, Array]] = [
-        (prior, slopes[j : j + 1]) for j, prior in zip(priors.positions, priors.single, strict=True)
-    ]
-    normal = other = jnp.zeros((), slopes.dtype)
+    values = split(user.flatten(), [problem.num_levels - 1, problem.num_fixed])[1]
+    terms: list[tuple[Prior | None, Array]] = [(priors.thresholds, user.thresholds)]
+    terms += [(prior, values[j : j + 1]) for j, prior in zip(priors.positions, priors.single, strict=True)]
+    for prior, start, end in (priors.coef, 0, problem.num_slopes), (priors.scale, problem.num_slopes, values.size):
+        shared = np.setdiff1d(np.arange(start, end), priors.positions)
+        if prior is not None and shared.size:
+            terms.append(
+                (_restricted(prior, shared - start), values[shared]) if priors.positions else (prior, values[start:end])
+            )
 
-    if priors.coef is not None:
-        terms.append((_restricted(priors.coef, shared), slopes[shared]) if priors.positions else (priors.coef, slopes))
-    elif priors.positions:
-        # Slopes with a prior of their own count as zero: the rest get the default of the smaller model.
-        others = jnp.zeros_like(slopes).at[shared].set(slopes[shared])
-        normal = _default_slopes(
-            problem, *basis.standard_slopes(problem.unflatten(jnp.append(user.thresholds, others)))
-        )
-    else:
-        normal = _default_slopes(problem, standard.coef, standard.nonparallel)
-
-    assert priors.thresholds is not None, "call with_default_thresholds first"
-    for prior, values in [*terms, (priors.thresholds, user.thresholds)]:
-        if isinstance(prior, Dirichlet):
-            other += _dirichlet(problem, prior, standard.thresholds)
-        elif isinstance(prior, Normal | MultivariateNormal):
-            normal += prior.log_density(values)
-        else:
-            other += prior.log_density(values)
-    return normal.astype(slopes.dtype), other.astype(slopes.dtype)
+    normal = other = jnp.zeros((), values.dtype)
+    for each, part in terms:
+        if isinstance(each, Dirichlet):
+            other += _dirichlet(problem, each, standard.thresholds)
+        elif isinstance(each, Normal | MultivariateNormal):
+            normal += each.log_density(part)
+        elif each is not None:
+            other += each.log_density(part)
+    return normal.astype(values.dtype), other.astype(values.dtype)
 
 
-def log_sd_prior(problem: Problem, basis: Basis, standard_sd: Array) -> Array:
+def log_sd_prior(problem: Problem, basis: Basis, standard: Params, standard_sd: Array) -> Array:
     if problem.priors.sd is None:
-        return -jnp.square(standard_sd / default_scale(problem.link)).sum() / 2
-    # Under a user's prior the random terms are only rescaled, so each SD changes by a constant factor.
-    units = jnp.concatenate([jnp.diag(unmix) for unmix in basis.effect_unmix])
-    return problem.priors.sd.log_density(units * standard_sd).astype(standard_sd.dtype)
+        widths = np.full(problem.num_sds, default_scale(problem.link), standard_sd.dtype)
+        if problem.rows.scale_design is not None:
+            widths[problem.rows.designs[0].shape[1] :] = DEFAULT_LOG_SCALE_SD
+        return -jnp.square(standard_sd / widths).sum() / 2
+    # Under a user's prior the random terms are only rescaled, so each SD changes by one factor.
+    units = jnp.concatenate([jnp.diag(matrix) for matrix in basis.effect_maps(problem, standard)])
+    return (problem.priors.sd.log_density(units * standard_sd) + jnp.log(units).sum()).astype(standard_sd.dtype)
+
+
+def _log_defaults(problem: Problem, basis: Basis, standard: Params) -> Array:
+    priors, total = problem.priors, jnp.zeros((), standard.thresholds.dtype)
+    if priors.positions:
+        # Coefficients with a prior of their own count as zero: the rest get the default of the smaller model.
+        own = np.add(priors.positions, problem.num_levels - 1)
+        others = problem.unflatten(basis.unstretched(standard).flatten().at[own].set(0))
+        standard = Params(standard.thresholds, *basis.standard_slopes(others), basis.scale_mix @ others.scale)
+    if priors.coef is None:
+        total += _default_slopes(problem, standard.coef, standard.nonparallel)
+    if priors.scale is None and problem.num_scales:
+        total -= standard.scale @ standard.scale / (2 * DEFAULT_LOG_SCALE_SD**2)
+    return total
+
+
+def _num_stated(problem: Problem) -> float:
+    """How many free thresholds and slopes have a prior in the user's units."""
+    priors, free = problem.priors, problem.num_free_cuts
+    slopes = range(problem.num_slopes) if priors.coef else [j for j in priors.positions if j < problem.num_slopes]
+    count = sum(1 if j < problem.X.shape[-1] else free / (problem.num_levels - 1) for j in slopes)
+    return count + free * (not isinstance(priors.thresholds, Dirichlet))
 
 
 def _restricted(prior: Density, positions: np.ndarray) -> Density:
@@ -92,4 +124,7 @@ def _dirichlet(problem: Problem, prior: Dirichlet, thresholds: Array) -> Array:
     family, link = look_up(problem.family, prior.link or problem.link)
     thresholds = thresholds / prior.scale.astype(thresholds.dtype)
     log_shares = family.log_probs(link, jnp.zeros((), thresholds.dtype), thresholds)
+    if problem.num_tied:
+        # Too few thresholds are free to give any shares, so the prior is its likelihood: imaginary units per level.
+        return (prior.concentration * log_shares).sum()
     return ((prior.concentration - 1) * log_shares).sum() + family.log_jacobian(link, thresholds)

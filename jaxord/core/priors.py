@@ -144,36 +144,41 @@ Prior = Density | Dirichlet
 class Priors:
     """A problem's priors; None asks for the default.
 
-    "Slopes" are `coef` followed by the rows of `nonparallel`. `single` holds priors for the slopes
-    at `positions`, and `coef` covers the others.
+    "Slopes" are `coef` followed by the rows of `nonparallel`. `single` holds priors for the slopes,
+    or the scale coefficients after them, at `positions`; `coef` and `scale` cover the others.
     """
 
     coef: Density | None = None
     thresholds: Prior | None = None
+    scale: Density | None = None
     sd: HalfNormal | Normal | StudentT | None = None
     corr: LKJ | None = None
     single: tuple[Density, ...] = ()
     positions: tuple[int, ...] = static(default=())
 
     @staticmethod
-    def from_mapping(given: Mapping[Any, Any], num_slopes: int, num_levels: int, num_sds: int) -> "Priors":
-        """From a dict whose keys are "coef", "thresholds", "sd", "corr" or the position of one slope."""
+    def from_mapping(given: Any, num_slopes: int, num_scales: int, num_levels: int, num_sds: int) -> "Priors":
+        """From a dict whose keys are the fields' names, or the position of one coefficient."""
+        if not isinstance(given, Mapping):
+            raise InputError("priors must be a dict, such as {'coef': jo.priors.Normal(0, 1)}.")
+        count = num_slopes + num_scales
         slots: dict[Any, tuple[Any, int]] = {
             "coef": (Density, num_slopes),
             "thresholds": (Prior, num_levels - 1),
+            "scale": (Density, num_scales),
             "sd": (HalfNormal | Normal | StudentT, num_sds),
             "corr": (LKJ, 1),
         }
         for key, prior in given.items():
-            if key not in slots and key not in range(num_slopes):
-                raise InputError(f"A prior's key must be {listing(slots)} or a position below {num_slopes}: {key!r}.")
+            if key not in slots and key not in range(count):
+                raise InputError(f"A prior's key must be {listing(slots)} or a position below {count}: {key!r}.")
             kinds, size = slots.get(key, (Density, 1))
             if not isinstance(prior, kinds):
                 allowed = ", ".join(kind.__name__ for kind in get_args(kinds) or [kinds])
                 raise InputError(f"{prior} cannot be the prior for {key!r}. Use one of jaxord.priors: {allowed}.")
             _check_shapes(key, prior, size + isinstance(prior, Dirichlet))
         positions = tuple(sorted(int(key) for key in given if key not in slots))
-        if positions and isinstance(given.get("coef"), MultivariateNormal):
+        if any(isinstance(given.get("coef" if j < num_slopes else "scale"), MultivariateNormal) for j in positions):
             raise InputError("A MultivariateNormal prior covers every coefficient; give none its own prior.")
         named = {key: given.get(key) for key in slots}
         return Priors(**named, single=tuple(given[j] for j in positions), positions=positions)

@@ -1,58 +1,27 @@
-"""The data and the parameters of an ordinal regression, as pytrees."""
+"""An ordinal regression as a pytree: its data, its form, and the layout of its parameters.
 
-import math
+Parameters have two flat forms. `Params.flatten` has every value that is reported. Optimisers and
+samplers move the "free" vector, which is shorter when the thresholds have a structure.
+"""
+
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxord.core.distribution import check_codes, look_up
+from jaxord.core.distribution import look_up
 from jaxord.core.groups import Factor, Groups, split
+from jaxord.core.params import Params
 from jaxord.core.priors import Priors
-from jaxord.core.tracing import as_array, evolve, is_concrete, namespace, pytree, static, to_host
-from jaxord.errors import InputError
+from jaxord.core.rows import Rows, checked_rows, pad_rows, padded_size
+from jaxord.core.structure import STRUCTURES, num_free_cuts, span
+from jaxord.core.tracing import evolve, is_concrete, namespace, pytree, static
+from jaxord.errors import InputError, require_choice
 
 MAX_UNITS = 10_000_000
-
-
-class Params(NamedTuple):
-    """Row i meets threshold k at thresholds[k] - X[i] @ coef - Z[i] @ nonparallel[:, k] - offset[i]."""
-
-    thresholds: Array
-    coef: Array
-    nonparallel: Array
-    sd: Array | None = None
-    """Of each random term, factor by factor."""
-    corr: Array | None = None
-    """Of each pair of random terms in one block, factor by factor."""
-    effects: tuple[Array, ...] = ()
-    """(groups, q) for each factor."""
-
-    def flatten(self, effects: bool = False) -> Array:
-        """The parameters on one last axis, in field order: the order of a covariance matrix."""
-        batch = self.coef.shape[:-1]
-        fields = [*self[:5], *(self.effects if effects else ())]
-        parts = [part.reshape(*batch, math.prod(part.shape[len(batch) :])) for part in fields if part is not None]
-        flat: Array = (np if isinstance(self.coef, np.ndarray) else jnp).concatenate(parts, -1)
-        return flat
-
-
-class Rows(NamedTuple):
-    """Everything that has one entry per row."""
-
-    X: Array
-    Z: Array
-    offset: Array
-    y: Array
-    weights: Array
-    codes: tuple[Array, ...] = ()
-    designs: tuple[Array, ...] = ()
-    copies: Array | None = None
-    """In a bootstrap of clusters: how many times the row's whole cluster was drawn."""
 
 
 @pytree
@@ -65,8 +34,11 @@ class Problem:
         weights: (rows,) how many units each row stands for.
         nonparallel: (rows, q) further predictors, with one coefficient per threshold.
         offset: (rows,) a known part of the linear predictor.
-        priors: from "coef", "thresholds", "sd", "corr" or a slope's position to a `jaxord.priors` object.
+        priors: from "coef", "thresholds", "scale", "sd" or "corr" to a `jaxord.priors` object; or from one
+            coefficient's position, counted through `coef`, the rows of `nonparallel` and `scale`.
         groups: one `Groups` for each factor with random effects.
+        scale: (rows, s) predictors of the log of the noise's scale. No intercept.
+        thresholds: "flexible", "equidistant" or "symmetric". Nonparallel coefficients share the structure.
 
     Shapes are always checked, and values unless they are traced. Wrong traced values make a fit's
     status `NOT_FINITE` and a sampler's draws NaN.
@@ -77,7 +49,11 @@ class Problem:
     num_levels: int = static()
     family: str = static()
     link: str = static()
+    structure: str = static()
     weighted: bool = static()
+    scaled_offset: bool = static()
+    """Whether there are both an offset and scale terms: the offset then fixes where the scale is 1."""
+    prior_only: bool = static()
     factors: tuple[Factor, ...] = static()
 
     def __init__(
@@ -92,21 +68,30 @@ class Problem:
         offset: ArrayLike | None = None,
         priors: Mapping[Any, Any] | None = None,
         groups: Sequence[Groups] = (),
+        scale: ArrayLike | None = None,
+        thresholds: str = "flexible",
     ) -> None:
         look_up(family, link)
+        require_choice("thresholds", thresholds, STRUCTURES)
         if not isinstance(num_levels, int | np.integer) or num_levels < 2:
             raise InputError(f"num_levels must be a whole number, 2 or more, not {num_levels!r}.")
         groups = [groups] if isinstance(groups, Groups) else groups
-        rows = _checked_rows(X, nonparallel, offset, y, weights, num_levels, groups)
+        rows = checked_rows(X, nonparallel, scale, offset, y, weights, num_levels, groups)
         vars(self).update(
             rows=rows,
-            factors=tuple(map(_factor, groups, rows.designs)),
+            factors=tuple(_factor(*pair, rows.scale_design) for pair in zip(groups, rows.designs, strict=True)),
             num_levels=int(num_levels),
             family=family,
             link=link,
+            structure=thresholds,
             weighted=weights is not None,
+            scaled_offset=offset is not None and rows.W.shape[1] > 0,
+            prior_only=False,
         )
-        vars(self)["priors"] = Priors.from_mapping(priors or {}, self.num_slopes, self.num_levels, self.num_sds)
+        vars(self)["priors"] = self.checked_priors(priors or {})
+
+    def checked_priors(self, given: Mapping[Any, Any]) -> Priors:
+        return Priors.from_mapping(given, self.num_slopes, self.num_scales, self.num_levels, self.num_sds)
 
     @property
     def X(self) -> Array:
@@ -129,8 +114,12 @@ class Problem:
         return self.rows.X.shape[-1] + self.rows.Z.shape[-1] * (self.num_levels - 1)
 
     @property
+    def num_scales(self) -> int:
+        return self.rows.W.shape[-1]
+
+    @property
     def num_fixed(self) -> int:
-        return self.num_levels - 1 + self.num_slopes
+        return self.num_levels - 1 + self.num_slopes + self.num_scales
 
     @property
     def num_sds(self) -> int:
@@ -141,22 +130,39 @@ class Problem:
         return self.num_fixed + self.num_sds + sum(len(factor.pairs) for factor in self.factors)
 
     @property
+    def num_free_cuts(self) -> int:
+        return num_free_cuts(self.structure, self.num_levels - 1)
+
+    @property
+    def num_tied(self) -> int:
+        """How many of the parameters follow from the others."""
+        return (self.num_levels - 1 - self.num_free_cuts) * (1 + self.rows.Z.shape[-1])
+
+    @property
+    def num_free(self) -> int:
+        return self.num_params - self.num_tied
+
+    @property
     def num_effects(self) -> int:
         return sum(factor.size * factor.terms for factor in self.factors)
 
     @property
+    def ordered(self) -> bool:
+        """Whether the thresholds must increase."""
+        return look_up(self.family, self.link)[0].ordered
+
+    @property
     def can_cross(self) -> bool:
         """Whether nonparallel terms could put some row's cuts out of order."""
-        return look_up(self.family, self.link)[0].ordered and self.rows.Z.shape[-1] > 0
+        return self.ordered and self.rows.Z.shape[-1] > 0
 
     def unflatten(self, flat: Array | np.ndarray) -> Params:
         """Undoes `Params.flatten`. A vector that ends after the fixed part or before the effects leaves those out."""
         cuts, q, batch = self.num_levels - 1, self.rows.Z.shape[-1], flat.shape[:-1]
-        sizes = [cuts, self.rows.X.shape[-1], q * cuts, self.num_sds, self.num_params - self.num_fixed - self.num_sds]
-        thresholds, coef, nonparallel, sd, corr, *effects = split(
-            flat, sizes + [f.size * f.terms for f in self.factors]
-        )
-        params = Params(thresholds, coef, nonparallel.reshape(*batch, q, cuts))
+        sizes = [cuts, self.rows.X.shape[-1], q * cuts, self.num_scales, self.num_sds]
+        sizes += [self.num_params - sum(sizes), *(f.size * f.terms for f in self.factors)]
+        thresholds, coef, nonparallel, scale, sd, corr, *effects = split(flat, sizes)
+        params = Params(thresholds, coef, nonparallel.reshape(*batch, q, cuts), scale)
         if flat.shape[-1] > self.num_fixed:
             params = params._replace(sd=sd, corr=corr)
         if flat.shape[-1] > self.num_params:
@@ -164,10 +170,35 @@ class Problem:
             params = params._replace(effects=tuple(shaped))
         return params
 
+    def unpack(self, free: Array) -> tuple[Params, Array]:
+        """The fixed parameters of a free vector, and its remainder: the random effects' covariance, in some form."""
+        flat = self._map_cuts(free, span(self.structure, self.num_levels - 1).T) if self.num_tied else free
+        fixed, rest = split(flat, [self.num_fixed, self.num_params])
+        return self.unflatten(fixed), rest
+
+    def narrow(self, flat: Array) -> Array:
+        """From the flat form to the free one. The map is orthonormal, so it serves gradients too."""
+        return self._map_cuts(flat, span(self.structure, self.num_levels - 1)) if self.num_tied else flat
+
+    def _map_cuts(self, values: Array, matrix: np.ndarray) -> Array:
+        sizes = [len(matrix), self.rows.X.shape[-1], *[len(matrix)] * self.rows.Z.shape[-1], values.shape[-1]]
+        thresholds, coef, *nonparallel, rest = split(values, sizes)
+        thresholds, *nonparallel = (part @ matrix.astype(values.dtype) for part in (thresholds, *nonparallel))
+        mapped: Array = namespace(values).concatenate([thresholds, coef, *nonparallel, rest], -1)
+        return mapped
+
+    def with_rows(self, **changes: Any) -> "Problem":
+        """With other arrays in place of some fields of `rows`, unchecked."""
+        return evolve(self, rows=self.rows._replace(**changes))
+
+    def prior(self) -> "Problem":
+        """The problem whose posterior is this one's prior. The predictors still set the defaults' units."""
+        return evolve(self, prior_only=True)
+
     def with_factors(self, which: Sequence[int]) -> "Problem":
         """With only these grouping factors, in this order."""
         codes, designs = (tuple(each[f] for f in which) for each in (self.rows.codes, self.rows.designs))
-        rows = self.rows._replace(codes=codes, designs=designs)
+        rows = self.rows._replace(codes=codes, designs=designs, scale_design=self.rows.scale_design if which else None)
         return evolve(self, rows=rows, factors=tuple(self.factors[f] for f in which))
 
     def level_counts(self) -> Array:
@@ -196,76 +227,9 @@ class Problem:
         return evolve(self, rows=pad_rows(self.rows, padded_size(self.num_rows)), weighted=True)
 
 
-def padded_size(rows: int) -> int:
-    """Four sizes to an octave, and eight where the waste would cost time."""
-    step = 1 << max(rows.bit_length() - (3 if rows < 2048 else 4), 4)
-    return -(-rows // step) * step
-
-
-def pad_rows(rows: Rows, size: int) -> Rows:
-    """Repeats the last row, with no weight."""
-    extra, xp = size - len(rows.y), namespace(rows)
-    if not extra:
-        return rows
-    padded: Rows = jax.tree.map(
-        lambda a: xp.concatenate([a, xp.broadcast_to(a[-1], (extra, *a.shape[1:]))]), to_host(rows)
-    )
-    return padded._replace(weights=xp.pad(rows.weights, (0, extra)))
-
-
-def _checked_rows(X: Any, Z: Any, offset: Any, y: Any, weights: Any, num_levels: int, groups: Sequence[Groups]) -> Rows:
-    X, y = as_array(X), as_array(y)
-    if y.ndim != 1 or y.size == 0 or y.dtype.kind not in "biuf":
-        raise InputError(f"y must be a vector of level codes, but has shape {y.shape} and dtype {y.dtype}.")
-    check_codes("y", y, num_levels)
-    dtype = X.dtype if X.dtype in (np.float32, np.float64) else float
-
-    def checked(name: str, given: Any, default: Any) -> Any:
-        if given is None:
-            return default.astype(dtype)
-        values = as_array(given)
-        if values.ndim != default.ndim or len(values) != len(y) or values.dtype.kind not in "biuf":
-            raise InputError(
-                f"{name} must be a numeric {'matrix' if default.ndim == 2 else 'vector'} with {len(y)} rows, "
-                f"as y has, but has shape {values.shape} and dtype {values.dtype}."
-            )
-        if is_concrete(values):
-            seen = np.asarray(values)
-            if not np.isfinite(seen).all():
-                raise InputError(f"{name} has values that are NaN or infinite.")
-            if name == "weights" and (seen.min() < 0 or seen.max() == 0):
-                raise InputError("weights must be zero or more, and not all zero.")
-            if name in ("X", "nonparallel") and (constant := _constant_columns(seen)):
-                raise InputError(f"Column {constant[0]} of {name} is constant; the thresholds are the intercept.")
-        return values if values.dtype == dtype else values.astype(dtype)
-
-    for factor in groups:
-        if not isinstance(factor, Groups) or as_array(factor.codes).shape != y.shape:
-            raise InputError(f"groups must hold core.Groups objects whose codes have {len(y)} rows, as y has.")
-        check_codes("A factor's codes", factor.codes, factor.num_groups)
-    no_columns = np.zeros((len(y), 0))
-    return Rows(
-        checked("X", X, no_columns),
-        checked("nonparallel", Z, no_columns),
-        checked("offset", offset, np.zeros(len(y))),
-        _as_codes(y),
-        checked("weights", weights, np.ones(len(y))),
-        tuple(_as_codes(as_array(factor.codes)) for factor in groups),
-        tuple(checked("A factor's design", factor.design, np.ones((len(y), 1))) for factor in groups),
-    )
-
-
-def _as_codes(values: Any) -> Any:
-    return (values if is_concrete(values) else jnp.where(values == jnp.round(values), values, -1)).astype(np.int32)
-
-
-def _factor(groups: Groups, design: Array) -> Factor:
+def _factor(groups: Groups, design: Array, scale_design: Array | None) -> Factor:
     blocks = tuple(groups.blocks or design.shape[1:])
     if sum(blocks) != design.shape[1] or min(blocks) < 1:
         raise InputError(f"A factor's blocks, {blocks}, must add up to the {design.shape[1]} columns of its design.")
+    blocks += () if scale_design is None else scale_design.shape[1:]
     return Factor(int(groups.num_groups), blocks, is_concrete(design) and bool((np.asarray(design)[:, 0] == 1).all()))
-
-
-def _constant_columns(matrix: Any) -> list[int]:
-    suspects = np.flatnonzero((matrix[:100] == matrix[0]).all(0))
-    return [int(j) for j in suspects if (matrix[:, j] == matrix[0, j]).all()]

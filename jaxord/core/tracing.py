@@ -63,6 +63,16 @@ def repeat_while(condition: Callable[[T], Any], body: Callable[[T], T], state: T
     return jax.lax.while_loop(condition, body, state)
 
 
+def sum_by_scan(function: Callable[[Any], T], items: Any) -> T:
+    """Adds up `function` over the leading axis of `items`, one at a time, so memory does not grow with it."""
+    function = jax.jit(function)  # traced once, for its shape and for the loop
+    zero = jax.tree.map(jax.numpy.zeros_like, jax.eval_shape(function, jax.tree.map(lambda a: a[0], items)))
+    total: T = jax.lax.scan(
+        lambda total, item: (jax.tree.map(jax.numpy.add, total, function(item)), None), zero, items
+    )[0]
+    return total
+
+
 def as_array(values: Any) -> Any:
     """An array, left on the host if it is there: each eager JAX operation is a compilation."""
     if isinstance(values, jax.Array):

@@ -72,6 +72,13 @@ def as_numbers(column: pd.Series) -> Any:
     return column.to_numpy(float)
 
 
+def in_bins(numbers: pd.Series, weights: Any, bins: int) -> pd.Series:
+    """Each number replaced by the mean of its bin. The bins hold about equal weight, and ties stay together."""
+    totals = pd.Series(weights).groupby(numbers.to_numpy()).sum()
+    bin_of = np.floor(bins * (totals.cumsum() - totals / 2) / totals.sum()).clip(upper=bins - 1)
+    return numbers.groupby(bin_of.reindex(numbers).to_numpy()).transform("mean")
+
+
 @dataclass(frozen=True)
 class ColumnType:
     name: str

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_solve, lapack
 
+from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing
 
 # The share of a column's variance that the columns before it must leave unexplained.
@@ -43,3 +44,28 @@ def check_columns(matrix: NDArray[np.float64], weights: NDArray[np.float64], nam
             f"'{names[last]}' is collinear with {listing(partners)}, so their effects cannot be told apart. "
             "Remove one of them; an interaction with an empty cell has the same cause."
         )
+
+
+def check_scale(problem: Problem, names: Sequence[str]) -> None:
+    """Refuses a scale term that only does what the thresholds and coefficients can do already.
+
+    It multiplies every cut's distance from eta. That is nothing new if the product is again a
+    combination of the model's columns, which is tried here at arbitrary coefficients.
+    """
+    rows, several_cuts = problem.rows, problem.num_levels > 2
+    # A random effect or an offset has a size of its own to be scaled.
+    if not names or problem.factors or problem.scaled_offset or (several_cuts and not rows.Z.shape[1]):
+        return
+    used, rng = np.asarray(rows.weights) > 0, np.random.default_rng(0)
+    Z, X, W = (
+        (part[used] - part[used].mean(0)) / part[used].std(0) for part in map(np.asarray, (rows.Z, rows.X, rows.W))
+    )
+    per_cut = np.column_stack([np.ones(len(W)), Z])
+    residuals = []
+    for design in [np.hstack([per_cut, X]), *[per_cut] * min(problem.num_free_cuts - 1, 2)]:
+        product, basis = W * (design @ rng.normal(size=design.shape[1]))[:, None], np.linalg.qr(design)[0]
+        residuals.append(product - basis @ (basis.T @ product))
+    pivots = np.abs(np.diag(np.linalg.qr(np.vstack([*residuals, np.zeros((len(names),) * 2)]), mode="r")))
+    if aliased := [name for name, pivot in zip(names, pivots, strict=True) if pivot < 1e-7 * len(W) ** 0.5]:
+        cause = "the same term's nonparallel coefficients" if several_cuts else "a coefficient, with only two levels"
+        raise InputError(f"{listing(aliased)} cannot be told from {cause}. Keep one of the two.")

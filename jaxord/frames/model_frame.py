@@ -1,31 +1,34 @@
 """A formula applied to a frame: the `Problem`, and the labels that results need to report it."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic.parser.types import Term
 from numpy.typing import NDArray
 
 from jaxord.core.distribution import look_up
 from jaxord.core.priors import Density, Priors
-from jaxord.core.problem import Problem, Rows
+from jaxord.core.problem import Problem
+from jaxord.core.rows import Rows
 from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, listing, require_choice
+from jaxord.frames.columns import holds_numbers, in_bins
 from jaxord.frames.design import Design
-from jaxord.frames.formula import expression_variables, parse_formula, parse_terms, variables
+from jaxord.frames.formula import expression_variables, parse_formula, variables
 from jaxord.frames.grouping import Grouping, build_groupings, lies_within
-from jaxord.frames.identifiability import check_columns
+from jaxord.frames.identifiability import check_columns, check_scale
 from jaxord.frames.limits import MAX_PARAMETERS
 from jaxord.frames.merging import merge_rows
 from jaxord.frames.response import Response, check_lost_labels, read_levels, read_response
 from jaxord.frames.table import as_pandas, complete_rows, require_columns
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class ModelFrame:
     formula: str
     data: pd.DataFrame
@@ -34,10 +37,13 @@ class ModelFrame:
     response: Response
     design: Design
     offsets: Design | None
+    scales: Design | None
     varies: NDArray[np.bool_]
     """Which of the design's columns are nonparallel."""
     groupings: tuple[Grouping, ...]
     priors: Mapping[str, Any]
+    weights: str | None
+    """The column, if there is one."""
     problem: Problem
     """One row per entry of `response`."""
 
@@ -46,13 +52,15 @@ class ModelFrame:
         formula: str,
         data: Any,
         *,
-        family: str,
-        link: str,
-        levels: Any,
-        weights: str | None,
-        nonparallel: Any,
-        priors: Mapping[str, Any] | None,
-        missing: str,
+        family: str = "cumulative",
+        link: str = "logit",
+        levels: Any = None,
+        weights: str | None = None,
+        nonparallel: Any = None,
+        scale: Any = None,
+        thresholds: str = "flexible",
+        priors: Mapping[str, Any] | None = None,
+        missing: str = "error",
     ) -> "ModelFrame":
         look_up(family, link)
         require_choice("missing", missing, ("error", "drop"))
@@ -61,9 +69,9 @@ class ModelFrame:
         given, levels = as_pandas(data), read_levels(levels)
         parsed = parse_formula(formula, list(given.columns))
         outcomes = list(parsed.counts) or expression_variables(parsed.response)
-        predictors = list(
-            variables(parsed.terms + parsed.offsets + [term for bar in parsed.random for term in bar.terms])
-        )
+        scale_terms = _scale_terms(scale, given)
+        random_terms = [term for bar in parsed.random for term in bar.terms]
+        predictors = list(variables(parsed.terms + parsed.offsets + scale_terms + random_terms))
         predictors += [name for bar in parsed.random for name in bar.group]
         if both := [name for name in outcomes if name in predictors]:
             raise InputError(f"{listing(both)} is on both sides of the formula.")
@@ -81,13 +89,11 @@ class ModelFrame:
         offsets, offset = Design.build(parsed.offsets, frame) if parsed.offsets else (None, matrix[:, :0])
         if offsets is not None and offsets.names != tuple(map(str, parsed.offsets)):
             raise InputError(f"An offset must be numeric, but {listing(offsets.variables)} holds labels.")
+        scales, W = Design.build(scale_terms, frame) if scale_terms else (None, matrix[:, :0])
         if response.is_table:
-            matrix, offset = matrix[response.row], offset[response.row]
-        varies = _nonparallel_columns(nonparallel, design, frame)
-        cuts = len(response.levels) - 1
-        if (count := cuts * (1 + varies.sum()) + (~varies).sum()) > MAX_PARAMETERS:
-            raise InputError(f"The model has {count:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
+            matrix, W, offset = matrix[response.row], W[response.row], offset[response.row]
         check_columns(matrix, response.weight, design.names)
+        check_columns(W, response.weight, _scale_names(scales))
 
         groupings = build_groupings(parsed.random, frame)
         groups = [grouping.checked(frame, response.row, response.weight, matrix) for grouping in groupings]
@@ -96,18 +102,33 @@ class ModelFrame:
                 raise InputError(f"'{one.name}' and '{other.name}' are the same groups, so keep one of them.")
 
         weight = response.weight if weights is not None or response.is_table else None
+        shift, count = None if offsets is None else offset.sum(1), len(response.levels)
+        problem = Problem(matrix, response.code, count, family, link, weight, None, shift, None, groups, W, thresholds)
+        parallel, dropped = np.zeros(len(design.names), bool), len(given) - len(frame)
+        built = ModelFrame(
+            formula, frame, dropped, response, design, offsets, scales, parallel, groupings, {}, weights, problem
+        )
+        return built.with_nonparallel(_nonparallel_columns(nonparallel, design, frame), priors or {})
+
+    def with_nonparallel(self, varies: NDArray[np.bool_], priors: Any) -> "ModelFrame":
+        """The same data, with these columns of the design nonparallel."""
+        matrix = np.asarray(self.problem.X)
+        if self.varies.any():
+            matrix = np.hstack([matrix, self.problem.rows.Z])[:, np.argsort(np.argsort(self.varies, kind="stable"))]
         X, Z = _split(matrix, varies)
-        problem = Problem(X, response.code, cuts + 1, family, link, weight, Z, offset.sum(1), groups=groups)
-        dropped = len(given) - len(frame)
-        built = ModelFrame(formula, frame, dropped, response, design, offsets, varies, groupings, {}, problem)
-        return built._with_priors(priors or {})
+        problem = self.problem.with_rows(X=X, Z=Z)
+        if problem.num_fixed > MAX_PARAMETERS:
+            raise InputError(f"The model has {problem.num_fixed:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
+        check_scale(problem, self.scale_names)
+        return dataclasses.replace(self, varies=varies, problem=problem)._with_priors(priors)
 
     def _with_priors(self, priors: Any) -> "ModelFrame":
         if not isinstance(priors, Mapping):
             raise InputError("priors must be a dict, such as {'coef': jo.priors.Normal(0, 1)}.")
-        slopes = self.slope_names
+        slopes = self.slope_names + self.scale_names
         columns = self.parallel_names + [name for name in self.nonparallel_names for _ in self.cutpoints]
-        kinds = ["coef", "thresholds", *(["sd", "corr"] if self.groupings else [])]
+        columns += self.scale_names
+        kinds = ["coef", "thresholds", *["scale"] * bool(self.scales), *["sd", "corr"] * bool(self.groupings)]
         by_position = {key: prior for key, prior in priors.items() if key in kinds}
         # One cutpoint's own prior comes after its term's, and replaces it.
         for key in sorted(priors.keys() - by_position.keys(), key=slopes.__contains__):
@@ -117,8 +138,8 @@ class ModelFrame:
             if not isinstance(priors[key], Density):
                 raise InputError(f"The prior for '{key}' must be Normal, StudentT or Flat, from jo.priors.")
             by_position |= dict.fromkeys(positions, priors[key])
-        resolved = Priors.from_mapping(by_position, len(slopes), len(self.levels), self.problem.num_sds)
-        return evolve(self, priors=dict(priors), problem=evolve(self.problem, priors=resolved))
+        problem = evolve(self.problem, priors=self.problem.checked_priors(by_position))
+        return dataclasses.replace(self, priors=dict(priors), problem=problem)
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -141,6 +162,10 @@ class ModelFrame:
         return self.parallel_names + [f"{name}[{cut}]" for name in self.nonparallel_names for cut in self.cutpoints]
 
     @property
+    def scale_names(self) -> list[str]:
+        return _scale_names(self.scales)
+
+    @property
     def sd_names(self) -> list[str]:
         return [name for grouping in self.groupings for name in grouping.sd_names]
 
@@ -151,12 +176,18 @@ class ModelFrame:
     @property
     def names(self) -> list[str]:
         """The parameters, in the order of `Params.flatten`."""
-        return [f"threshold[{cut}]" for cut in self.cutpoints] + self.slope_names + self.sd_names + self.corr_names
+        thresholds = [f"threshold[{cut}]" for cut in self.cutpoints]
+        return thresholds + self.slope_names + self.scale_names + self.sd_names + self.corr_names
+
+    def position_of(self, parameter: str) -> int:
+        if parameter not in self.names:
+            raise InputError(f"There is no parameter {parameter!r}. They are {listing(self.names, 20)}.")
+        return self.names.index(parameter)
 
     @property
     def designs(self) -> list[Design]:
         random = [design for grouping in self.groupings for design in grouping.designs]
-        return [self.design, *([self.offsets] if self.offsets else []), *random]
+        return [self.design, *filter(None, (self.offsets, self.scales)), *random]
 
     @property
     def predictors(self) -> list[str]:
@@ -208,12 +239,21 @@ class ModelFrame:
         """The problem at other rows, whose response is not known. It has the random parts that are asked for."""
         X, Z = _split(self.design.matrix(frame), self.varies)
         offset = np.zeros(len(frame)) if self.offsets is None else self.offsets.matrix(frame).sum(1)
+        W = X[:, :0] if self.scales is None else self.scales.matrix(frame)
         arrays: Any = (
-            *(X, Z, offset, np.zeros(len(frame), np.int32), np.ones(len(frame)) if weights is None else weights),
+            *(X, Z, W, offset, np.zeros(len(frame), np.int32), np.ones(len(frame)) if weights is None else weights),
             tuple(grouping.codes(frame) for grouping in self.groupings if codes),
             tuple(grouping.matrix(frame) for grouping in self.groupings if designs),
         )
         return evolve(self.problem, rows=Rows(*arrays), priors=Priors())
+
+    def binned(self, name: str, bins: int, most_values: int) -> pd.Series:
+        """A column of the data, with many distinct numbers put in bins of about equal weight."""
+        require_columns(self.data, [name])
+        column = self.data[name]
+        if column.dtype != "category" and holds_numbers(column) and column.nunique() > most_values:
+            return in_bins(column.astype(float), self.row_weights, bins)
+        return column
 
     def counts(self, by: str | Sequence[str] | pd.Series | None = None) -> pd.DataFrame:
         """Units at each level, overall or for each value of `by`."""
@@ -234,14 +274,30 @@ def _split(matrix: NDArray[np.float64], varies: NDArray[np.bool_]) -> tuple[Any,
     return np.ascontiguousarray(matrix[:, ~varies] if varies.any() else matrix), matrix[:, varies]
 
 
-def _nonparallel_columns(given: Any, design: Design, frame: pd.DataFrame) -> NDArray[np.bool_]:
-    if given is None or isinstance(given, bool | np.bool_):
-        return np.full(len(design.names), bool(given))
+def _as_terms(argument: str, given: Any, frame: pd.DataFrame, allowed: str) -> list[Term]:
     if isinstance(given, list | tuple) and all(isinstance(term, str) for term in given):
         given = " + ".join(given) or "1"
     if not isinstance(given, str):
-        raise InputError(f"nonparallel must be True or some of the formula's terms, such as 'x + g', not {given!r}.")
-    chosen = parse_terms(given, list(frame.columns))
+        raise InputError(f"{argument} must be {allowed}, such as 'x + g', not {given!r}.")
+    parsed = parse_formula("y ~ " + given.strip().removeprefix("~"), list(frame.columns))
+    if parsed.random or parsed.offsets:
+        hint = " jo.ratings gives each group its own SD, pooled or not." * (argument == "scale")
+        raise InputError(f"{argument} takes plain terms, not random terms or offsets: {given!r}.{hint}")
+    return parsed.terms
+
+
+def _scale_terms(given: Any, frame: pd.DataFrame) -> list[Term]:
+    return [] if given is None else _as_terms("scale", given, frame, "terms")
+
+
+def _scale_names(scales: Design | None) -> list[str]:
+    return [f"scale:{name}" for name in (scales.names if scales else ())]
+
+
+def _nonparallel_columns(given: Any, design: Design, frame: pd.DataFrame) -> NDArray[np.bool_]:
+    if given is None or isinstance(given, bool | np.bool_):
+        return np.full(len(design.names), bool(given))
+    chosen = _as_terms("nonparallel", given, frame, "True or some of the formula's terms")
     if unknown := [str(term) for term in chosen if term not in design.terms]:
         known = dict.fromkeys(map(str, design.terms))
         raise InputError(f"nonparallel names {listing(unknown)}, but the formula's terms are {listing(known, 20)}.")

@@ -15,9 +15,10 @@ from jax import Array
 from jaxord.core.basis import standardize
 from jaxord.core.latent import draw_latent
 from jaxord.core.mixed.modes import no_effects
+from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior, approximate
 from jaxord.core.prior_density import log_prior_parts, log_sd_prior
-from jaxord.core.problem import Params, Problem
+from jaxord.core.problem import Problem
 from jaxord.core.tracing import compiled, evolve, is_concrete
 from jaxord.errors import InputError
 from jaxord.gibbs.coefficients import Regression, coefficient_step, prepare_regression
@@ -54,7 +55,7 @@ class AlbertChib(NamedTuple):
 
     def _state(self, standard: Params) -> AugmentedState:
         # Random intercepts and their SDs are the same in both sets of units.
-        return AugmentedState(Params(*self.posterior.basis.to_user(standard)[:3], *standard[3:]), standard)
+        return AugmentedState(standard.with_fixed(self.posterior.basis.to_user(standard)), standard)
 
     @compiled()
     def step(self, key: Array, state: AugmentedState) -> tuple[AugmentedState, Info]:
@@ -69,7 +70,7 @@ class AlbertChib(NamedTuple):
         infos = []
         for f in range(len(problem.factors)):
             params = intercept_step(keys[2 * f], problem, f, latent, params)
-            params, info = sd_step(keys[2 * f + 1], functools.partial(log_sd_prior, problem, basis), f, params)
+            params, info = sd_step(keys[2 * f + 1], functools.partial(log_sd_prior, problem, basis, params), f, params)
             infos.append(info)
         if problem.family == "cumulative":
             params, info = threshold_step(threshold_key, problem, log_prior, latent, params)
@@ -82,6 +83,10 @@ def albert_chib(problem: Problem) -> AlbertChib:
     """The textbook sampler. A model that it cannot sample exactly raises `InputError`."""
     if problem.link != "probit":
         raise _refusal(f"needs the probit link, not {problem.link}")
+    if problem.family == "adjacent":
+        raise _refusal("needs latent values, which an adjacent-category model does not have")
+    if problem.num_scales or problem.num_tied or problem.prior_only:
+        raise _refusal("has no conjugate step for scale terms, structured thresholds or the prior alone")
     if problem.can_cross:
         raise _refusal("cannot keep the curves of a nonparallel cumulative model from crossing")
     if any(factor.terms > 1 or not factor.intercept or factor.size < 2 for factor in problem.factors):

@@ -15,7 +15,8 @@ from jax.scipy.linalg import block_diag, solve_triangular
 from jaxord.core.derivatives import assemble_gradient, assemble_hessian
 from jaxord.core.families import RowDerivatives
 from jaxord.core.likelihood import linear_predictor
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.gibbs.state import Info, metropolis
 
 LogPriorParts = Callable[[Params], tuple[Array, Array]]
@@ -54,13 +55,11 @@ def coefficient_step(
     at_risk, (moves, root) = units_at_risk(problem), regression
     residuals = (latent - linear_predictor(problem.rows, params)[:, None]) * at_risk
     from_data = assemble_gradient(problem.rows, None, -residuals, at_risk.shape[1]).flatten()
-    fixed = Params(*params[:3])
+    fixed = params.fixed
     from_prior, other = jax.grad(log_prior, has_aux=True)(fixed)
     gradient = from_data + from_prior.flatten() @ moves
 
     noise = jax.random.normal(key, (len(root) + 1,), root.dtype)
-    proposed = Params(
-        *problem.unflatten(fixed.flatten() + moves @ (root @ (gradient @ root + noise[1:])))[:3], *params[3:]
-    )
+    proposed = params.with_fixed(problem.unflatten(fixed.flatten() + moves @ (root @ (gradient @ root + noise[1:]))))
     log_ratio = log_prior(proposed)[1] - other
     return metropolis(jax.scipy.special.ndtr(noise[0]), log_ratio, proposed, params), Info.of(log_ratio)

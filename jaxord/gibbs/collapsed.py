@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.mixed.posterior import approximate_mixed
-from jaxord.core.posterior import Gaussian, Posterior, approximate
+from jaxord.core.mixed.posterior import approximate_any
+from jaxord.core.posterior import Gaussian, Posterior
 from jaxord.core.problem import Problem
 from jaxord.core.tracing import compiled
 from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
@@ -51,7 +51,7 @@ class Blocked(NamedTuple):
 def blocked(problem: Problem) -> Blocked | MixedBlocked:
     """The collapsed sampler, for every family and link."""
     problem = problem.padded()
-    posterior, gaussian = approximate_mixed(problem) if problem.factors else approximate(problem)
+    posterior, gaussian = approximate_any(problem)
     settings = jax.device_put([np.asarray(value, gaussian.center.dtype) for value in (0.15, math.pi / 16)])
     if isinstance(posterior, Posterior):
         return Blocked(posterior, gaussian, settings[0], settings[1])
@@ -82,7 +82,11 @@ def independence_chunk(
         return steps.last_state().position, record, (steps.points.position[1:], steps.points.log_density[1:])
 
     vectors = jnp.zeros((length, *start.shape), start.dtype)
-    empty = (start, jnp.pad(vectors, [(0, 0), (0, 0), (0, 2)]), (vectors, vectors[..., 0]))
+    empty = (
+        start,
+        jnp.pad(vectors, [(0, 0), (0, 0), (0, kernel.posterior.problem.num_tied + 2)]),
+        (vectors, vectors[..., 0]),
+    )
     position, record, proposals = jax.lax.fori_loop(0, sweeps, batch, empty)
     record = record.swapaxes(0, 1)
     steps = jnp.full_like(record[..., 0], sweeps)

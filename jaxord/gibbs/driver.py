@@ -6,7 +6,7 @@ import jax
 from jax import Array
 
 from jaxord.core.chains import Progress, check_count, chunk_length, run_chunks
-from jaxord.core.problem import Params
+from jaxord.core.params import Params
 from jaxord.core.tracing import compiled
 from jaxord.errors import InputError
 from jaxord.gibbs.augmentation import AlbertChib

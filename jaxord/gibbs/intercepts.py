@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxord.core.likelihood import linear_predictor
 from jaxord.core.mixed.modes import group_sums
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.gibbs.coefficients import units_at_risk
 from jaxord.gibbs.state import Info, metropolis
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.problem import Params
+from jaxord.core.params import Params
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.problem import Params
+from jaxord.core.params import Params
 from jaxord.core.tracing import compiled
 from jaxord.gibbs.state import Info, State
 
@@ -38,7 +38,9 @@ def sweep_chunk(
         keys = jax.random.split(jax.random.fold_in(key, index), chains)
         states, info = jax.vmap(getattr(kernel._replace(step_size=step_size), move))(keys, states)
         step_size *= jnp.exp(learning_rate * (info.acceptance.mean() - _TARGET_ACCEPTANCE)).astype(step_size.dtype)
-        return jnp.clip(step_size, 0.005, 2), states, so_far.then(info)
+        # Invalid data gives NaN everywhere, which short steps would only take longer to report.
+        step_size = jnp.where(jnp.isnan(states.log_density).all(), 2, jnp.clip(step_size, 0.005, 2))
+        return step_size, states, so_far.then(info)
 
     def draw(carry: tuple[Array, State], index: Array) -> tuple[tuple[Array, State], tuple[Array, Params, Info]]:
         nothing = Info(*[jnp.zeros_like(states.log_density)] * 4)

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.gibbs.coefficients import LogPriorParts
 from jaxord.gibbs.state import Info, metropolis
 

@@ -13,8 +13,8 @@ from jax import Array
 
 from jaxord.core.chains import Progress, chunk_length, run_chunks
 from jaxord.core.likelihood import cells_per_row
+from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian
-from jaxord.core.problem import Params
 from jaxord.core.tracing import branch, compiled, namespace, repeat_while, to_host
 from jaxord.gibbs.collapsed import Blocked, independence_chunk
 from jaxord.gibbs.mixed import MixedBlocked
@@ -47,7 +47,7 @@ def tune_and_sample(
     # Small data can afford long pilots and many steps per draw, and that is where they are needed.
     pilot = length * -(-int(np.clip(2**21 // cost, 500, 4000)) // (chains * length))
     # In more than a few dimensions, though, uneven weights mean that the pilot has not seen the worst.
-    affordable = min(max(2**15 / cost, 3), 32 if problem.num_params <= 4 else 3)
+    affordable = min(max(2**15 / cost, 3), 32 if problem.num_free <= 4 else 3)
     (pilot_key, hamiltonian_key, sampling_key), positions = _start(key, kernel.gaussian, chains)
 
     def pilot_round(last: _Round) -> _Round:
@@ -129,7 +129,7 @@ def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress
     """A few windows of draws; also returns the steps needed per draw, and the acceptance rate."""
     problem = kernel.posterior.problem
     # Small data has the slowest tails, and can afford longer windows and more steps.
-    small = problem.num_rows <= _FEW_ROWS and problem.num_params <= 50
+    small = problem.num_rows <= _FEW_ROWS and problem.num_free <= 50
     window = 300 if small else 100
     waiting = None if progress is None else lambda _: progress(0.0)
     for number, rate in enumerate(_LEARNING_RATES):

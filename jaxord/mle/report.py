@@ -6,29 +6,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.basis import Basis
-from jaxord.core.mixed.covariance import Roots, roots_from_entries
 from jaxord.core.mixed.modes import Precision, expand_effects, find_modes, no_effects, with_effects
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.mle.objective import Objective
 
 
-def report(problem: Problem, basis: Basis, optimum: Array) -> tuple[Callable[[Array], Params], tuple[Array, ...]]:
+def report(objective: Objective, optimum: Array) -> tuple[Callable[[Array], Params], tuple[Array, ...]]:
     """A map that is right to first order about `optimum`, and a root of each effect's conditional covariance."""
+    problem, basis = objective.problem, objective.basis
     if not problem.factors:
-        return lambda flat: basis.to_user(problem.unflatten(flat)), ()
+        return objective.to_user, ()
 
-    def unpack(flat: Array) -> tuple[Params, Roots]:
-        fixed = problem.num_fixed
-        return problem.unflatten(flat[:fixed]), roots_from_entries(problem.factors, flat[fixed:])
-
-    params, roots = unpack(optimum)
+    params, roots = objective.unpack(optimum)
     modes = find_modes(problem, params, roots, no_effects(problem))
     precision = Precision.of(problem, roots, expand_effects(problem, params, roots, modes)[2])
 
-    def to_user(flat: Array) -> Params:
-        params, roots = unpack(flat)
+    def to_user(free: Array) -> Params:
+        params, roots = objective.unpack(free)
         step = precision.solve(problem, expand_effects(problem, params, roots, modes)[1])
         return basis.mixed_to_user(problem, with_effects(params, roots, jax.tree.map(jnp.add, modes, step)), roots)
 
-    parts = zip(basis.effect_unmix, roots, precision.covariances(problem), strict=True)
-    return to_user, tuple(unmix @ root @ jnp.linalg.cholesky(cov) for unmix, root, cov in parts)
+    parts = zip(basis.effect_maps(problem, params), roots, precision.covariances(problem), strict=True)
+    return to_user, tuple(matrix @ root @ jnp.linalg.cholesky(cov) for matrix, root, cov in parts)

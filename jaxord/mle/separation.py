@@ -4,12 +4,15 @@ The data are separated if some direction in parameter space moves no row's cuts 
 row's cuts away: the likelihood then rises along that direction for ever.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import linprog
 
 from jaxord.core.problem import Problem
+from jaxord.core.structure import span
 
 _TOLERANCE = 1e-6
 
@@ -25,33 +28,30 @@ def separating_columns(problem: Problem) -> list[int]:
 
 
 class _Constraints:
-    """Rows a of `a @ direction >= 0`, built on demand: few of them ever bind."""
+    """Rows a of `a @ direction >= 0`, built on demand: few of them ever bind.
+
+    Constraint c says that for row[c], pattern high[c] of the cuts rises at least as much as pattern low[c].
+    """
 
     def __init__(self, problem: Problem) -> None:
         used = np.asarray(problem.weights) > 0
         design = np.hstack([problem.rows.X, problem.rows.Z])[used].astype(float)
         design = (design - design.mean(0)) / np.maximum(design.std(0), np.finfo(float).tiny)
-        # Empty levels go: their thresholds run off whatever the predictors do.
-        levels, y = np.unique(np.asarray(problem.y)[used], return_inverse=True)
-        self.cuts, self.p = len(levels) - 1, problem.rows.X.shape[1]
+        y, cuts, self.p = np.asarray(problem.y)[used], problem.num_levels - 1, problem.rows.X.shape[1]
+        if not problem.num_tied:
+            # Empty levels go: their thresholds run off whatever the predictors do.
+            levels, y = np.unique(y, return_inverse=True)
+            cuts = len(levels) - 1
         self.X = design[:, : self.p]
         self.V = np.column_stack([np.ones(len(y)), -design[:, self.p :]])
 
-        # A row wants the cut above it higher, and the cuts that it passed lower.
-        stopped = np.flatnonzero(y < self.cuts)
-        if problem.family == "cumulative" and not problem.can_cross:
-            passers = np.flatnonzero(y > 0)
-            passed = y[passers] - 1
-        else:
-            passers, passed = np.nonzero(np.arange(self.cuts) < y[:, None])
-        higher = (stopped, y[stopped])
-        if problem.can_cross:
-            higher = np.nonzero(np.arange(self.cuts) >= y[:, None])  # type: ignore[assignment]
-        self.row, self.cut = np.append(higher[0], passers), np.append(higher[1], passed)
-        self.sign = np.repeat([1.0, -1.0], [len(higher[0]), len(passers)])
-
-        signs = sparse.coo_array((self.sign, (self.cut, self.row)), (self.cuts, len(y))).tocsr()
-        self.total = np.append(-signs.sum(0) @ self.X, (signs @ self.V).T)
+        patterns, self.row, self.high, self.low = _comparisons(problem, y, cuts)
+        self.total_cuts = patterns.sum(1)
+        self.patterns = sparse.csr_array(patterns @ span(problem.structure, cuts) if problem.num_tied else patterns)
+        self.cuts = self.patterns.shape[1]
+        signs = np.repeat([1.0, -1.0], len(self.row))
+        signs = sparse.csr_array((signs, (np.append(self.high, self.low), np.tile(self.row, 2))), (cuts + 1, len(y)))
+        self.total = np.append(-(self.total_cuts @ signs) @ self.X, (self.patterns.T @ (signs @ self.V)).T)
         self.active = np.arange(0, len(self.row), max(len(self.row) // (8 * self.total.size), 1))
 
     def sparsest_direction(self, held: list[int]) -> list[int]:
@@ -77,12 +77,29 @@ class _Constraints:
         return []
 
     def _rows(self, which: NDArray[np.intp]) -> sparse.csr_array:
-        row, cut, sign = self.row[which], self.cut[which], self.sign[which, None]
-        at_cut = sparse.coo_array((sign[:, 0], (np.arange(len(row)), cut)), (len(row), self.cuts))
-        return sparse.hstack([-sign * self.X[row], *(at_cut * v[:, None] for v in self.V[row].T)], "csr")
+        row, high, low = self.row[which], self.high[which], self.low[which]
+        at_cuts, shift = self.patterns[high] - self.patterns[low], self.total_cuts[low] - self.total_cuts[high]
+        parts = [shift[:, None] * self.X[row], *(at_cuts * v[:, None] for v in self.V[row].T)]
+        return sparse.hstack(parts, "csr")
 
     def _margins(self, direction: NDArray[np.float64]) -> NDArray[np.float64]:
-        moves = -(self.X @ direction[: self.p])[self.row]
-        for v, by_cut in zip(self.V.T, direction[self.p :].reshape(-1, self.cuts), strict=True):
-            moves += v[self.row] * by_cut[self.cut]
-        return np.asarray(self.sign * moves)
+        columns = [-self.X @ direction[: self.p], *self.V.T]
+        by_pattern = [self.total_cuts, *(self.patterns @ part for part in direction[self.p :].reshape(-1, self.cuts))]
+        moves = (v[self.row] * (at[self.high] - at[self.low]) for v, at in zip(columns, by_pattern, strict=True))
+        return np.asarray(sum(moves))
+
+
+def _comparisons(problem: Problem, y: Any, cuts: int) -> tuple[Any, Any, Any, Any]:
+    """(patterns, row, high, low): what each row asks of its cuts."""
+    if problem.family == "adjacent":
+        # A row wants its level's odds to rise against every other's, and those are sums of cuts.
+        row, other = np.nonzero(np.arange(cuts + 1) != y[:, None])
+        return np.tri(cuts + 1, cuts, -1), row, other, y[row]
+    # A row wants the cut above it higher, and the cuts that it passed lower. The last pattern is empty.
+    if problem.ordered and not problem.can_cross:
+        row, cut = np.tile(np.arange(len(y)), 2), np.append(y, y - 1)
+        row, cut = (part[(cut >= 0) & (cut < cuts)] for part in (row, cut))
+    else:
+        row, cut = np.nonzero((np.arange(cuts) <= y[:, None]) | problem.ordered)
+    passed = cut < y[row]
+    return np.eye(cuts + 1, cuts), row, np.where(passed, cuts, cut), np.where(passed, cut, cuts)

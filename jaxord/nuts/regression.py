@@ -8,9 +8,10 @@ import numpyro
 from jax import Array
 
 from jaxord.core.groups import split
-from jaxord.core.mixed.posterior import MixedPosterior, approximate_mixed
-from jaxord.core.posterior import Gaussian, Posterior, approximate
-from jaxord.core.problem import Params, Problem
+from jaxord.core.mixed.posterior import MixedPosterior, approximate_any
+from jaxord.core.params import Params
+from jaxord.core.posterior import Gaussian, Posterior
+from jaxord.core.problem import Problem
 
 
 class Whitened(NamedTuple):
@@ -21,16 +22,15 @@ class Whitened(NamedTuple):
 
     @staticmethod
     def of(problem: Problem) -> "Whitened":
-        posterior, gaussian = approximate_mixed(problem) if problem.factors else approximate(problem)
-        return Whitened(posterior, gaussian)
+        return Whitened(*approximate_any(problem))
 
     @property
     def size(self) -> int:
-        return self.posterior.problem.num_params + self.posterior.problem.num_effects
+        return self.posterior.problem.num_free + self.posterior.problem.num_effects
 
     def evaluate(self, white: Array) -> tuple[Array, Params]:
         problem = self.posterior.problem
-        head, *rest = split(white, [problem.num_params, *(factor.size * factor.terms for factor in problem.factors)])
+        head, *rest = split(white, [problem.num_free, *(factor.size * factor.terms for factor in problem.factors)])
         if isinstance(self.posterior, Posterior):
             return self.posterior.evaluate(self.gaussian.color(head))
         e = tuple(part.reshape(factor.size, -1) for part, factor in zip(rest, problem.factors, strict=True))

@@ -8,7 +8,8 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import potential_energy
 
 from jaxord.core.chains import Progress, check_count, chunk_length, run_chunks
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.core.tracing import compiled
 from jaxord.errors import InputError
 from jaxord.nuts.regression import Whitened, whitened_model

@@ -1,8 +1,26 @@
 """Figures of data and fits. Each takes `ax=` and returns the axes that it drew on."""
 
 from jaxord.plots.comparison import cpo
+from jaxord.plots.cutpoints import by_cutpoint
+from jaxord.plots.effects import caterpillar, effects_qq
 from jaxord.plots.odds import odds_ratios
 from jaxord.plots.parameters import densities, difference
+from jaxord.plots.predictive import predictive, ratings
+from jaxord.plots.residuals import residual_qq, residuals
 from jaxord.plots.shares import curves, observed
 
-__all__ = ["cpo", "curves", "densities", "difference", "observed", "odds_ratios"]
+__all__ = [
+    "by_cutpoint",
+    "caterpillar",
+    "cpo",
+    "curves",
+    "densities",
+    "difference",
+    "effects_qq",
+    "observed",
+    "odds_ratios",
+    "predictive",
+    "ratings",
+    "residual_qq",
+    "residuals",
+]

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.stats import gaussian_kde, norm
 
-from jaxord.errors import InputError, listing
+from jaxord.errors import InputError
 from jaxord.plots import style
 from jaxord.results import Fit
 from jaxord.results.uncertainty import Draws, Floats
@@ -44,9 +44,7 @@ def difference(fit: Fit, first: str, second: str, *, ax: Axes | None = None) -> 
 
 
 def _spread(fit: Fit, name: str) -> Floats:
-    if name not in fit.frame.names:
-        raise InputError(f"There is no parameter {name!r}. They are {listing(fit.frame.names, 20)}.")
-    return fit.uncertainty.points[:, fit.frame.names.index(name)]
+    return fit.uncertainty.points[:, fit.frame.position_of(name)]
 
 
 def _density(fit: Fit, spread: Floats) -> tuple[Any, Any]:

@@ -7,8 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxord.frames import ModelFrame
-from jaxord.frames.columns import holds_numbers
-from jaxord.frames.table import require_columns
 from jaxord.plots import style
 from jaxord.results import Fit, predictions
 
@@ -68,11 +66,5 @@ def curves(fit: Fit, variable: str, *, prob: float = 0.95, ax: Axes | None = Non
 
 
 def _grouped_counts(frame: ModelFrame, by: str) -> pd.DataFrame:
-    """Many distinct numbers are put in bins of about equal size, each labelled by its mean."""
-    require_columns(frame.data, [by])
-    column = frame.data[by]
-    if column.nunique() > _MOST_GROUPS and column.dtype != "category" and holds_numbers(column):
-        numbers = column.astype(float)
-        column = numbers.groupby(pd.qcut(numbers, _BINS, labels=False, duplicates="drop").to_numpy()).transform("mean")
-    counts = frame.counts(column)
+    counts = frame.counts(frame.binned(by, _BINS, _MOST_GROUPS))
     return counts[counts.sum(axis=1) > 0]

@@ -11,11 +11,13 @@ from jax import Array
 
 from jaxord.core import effects as distributions
 from jaxord.core.effects import WHOLE_REACH, Rule, normal_grid, point_masses
-from jaxord.core.likelihood import linear_predictor, row_cuts
+from jaxord.core.likelihood import in_noise_units, row_scales
 from jaxord.core.marginalization import marginal_tails
 from jaxord.core.mixed.covariance import covariances
 from jaxord.core.numerics import safe_sqrt
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.frames.merging import merge_rows
@@ -29,10 +31,10 @@ _BATCHES = 10
 
 def tails(rule: Rule, problem: Problem, params: Params) -> Array:
     """(rows, 2, cutpoints): P(Y <= k) and P(Y > k). They are NaN in a row whose curves cross."""
-    rows, sd = problem.rows, jnp.ones(())
-    eta, cuts = linear_predictor(rows, params), row_cuts(rows, params)
-    if rows.designs and not params.effects:
-        variance = row_variances(problem, params)
+    eta, cuts, scale = in_noise_units(problem.rows, params)
+    sd = jnp.asarray(1 / scale)
+    if problem.rows.designs and not params.effects:
+        variance = relative_variances(problem, params)
         sd = safe_sqrt(variance)
         if has_closed_form(problem):
             total = jnp.sqrt(1 + variance)
@@ -62,7 +64,7 @@ class Averaging:
         if effects != "fitted":
             uncertainty = uncertainty.head(frame.problem.num_params)
         elif uncertainty.flat.shape[-1] == frame.problem.num_params:
-            raise InputError("Bootstrap replicates have other groups, so they have no effects='fitted'.")
+            raise InputError("Bootstrap and robust errors do not cover single groups' effects; use the fit itself.")
         return Averaging(frame, uncertainty, effects)
 
     @property
@@ -78,11 +80,19 @@ class Averaging:
         designs = self.effects in ("average", "fitted")
         return merge_rows(self.frame.at(data, weights, designs=designs, codes=self.effects == "fitted"))
 
+    def observed(self) -> tuple[Problem, Any]:
+        """The same for the model's own observations, with their responses."""
+        problem, which = self.frame.merged
+        return problem if self.effects in ("average", "fitted") else problem.with_rows(designs=()), which
+
     def rule(self, problem: Problem, far: bool = False, refinement: int = 1) -> Rule:
         reach = WHOLE_REACH if far else _USUAL_REACH
         effects = self.effects
         if isinstance(effects, distributions.Normal):
-            nodes, log_weights = effects.rule(problem.link, reach, refinement)
+            least = (
+                self.uncertainty.extremes(problem).spread(_scales, problem.padded()).min() if problem.num_scales else 1
+            )
+            nodes, log_weights = evolve(effects, sd=effects.sd / max(least, 0.01)).rule(problem.link, reach, refinement)
             return Rule(effects.sd * nodes, log_weights)
         if isinstance(effects, distributions.Discrete):
             return point_masses(effects.values, effects.weights)
@@ -95,7 +105,7 @@ class Averaging:
     def _widest_sd(self, problem: Problem) -> float:
         """Over the rows, at the draws with the largest SDs."""
         extremes = self.uncertainty.extremes(problem)
-        variances = extremes.spread(row_variances, problem.padded())
+        variances = extremes.spread(relative_variances, problem.padded())
         return min(float(np.sqrt(variances.max())), 100.0)
 
     def rival_rules(self, problem: Problem, far: bool) -> list[Rule]:
@@ -115,3 +125,12 @@ def row_variances(problem: Problem, params: Params) -> Array:
     assert params.sd is not None and params.corr is not None
     parts = zip(problem.rows.designs, covariances(problem.factors, params.sd, params.corr), strict=True)
     return jnp.stack([((design @ cov) * design).sum(1) for design, cov in parts]).sum(0)
+
+
+def _scales(problem: Problem, params: Params) -> Array:
+    return jnp.asarray(row_scales(problem.rows, params))
+
+
+def relative_variances(problem: Problem, params: Params) -> Array:
+    """Of each row's random part, in units of its noise."""
+    return row_variances(problem, params) / row_scales(problem.rows, params) ** 2

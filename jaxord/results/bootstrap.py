@@ -10,12 +10,14 @@ from jax import Array
 
 from jaxord import mle
 from jaxord.core.chains import Progress, check_count
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.core.simulation import simulate
-from jaxord.core.tracing import compiled, evolve
+from jaxord.core.tracing import compiled
 from jaxord.errors import FitError, InputError, require_choice, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.grouping import lies_within
+from jaxord.results.precision import host_generator
 from jaxord.results.uncertainty import Floats, Resampled
 
 _BATCH_ROWS = 1 << 13
@@ -32,8 +34,7 @@ def bootstrap(
     progress: Progress | None,
 ) -> tuple[Resampled, dict[str, Any]]:
     check_count("replicates", replicates, 2)
-    factors = zip(frame.groupings, frame.problem.rows.codes, strict=True)
-    outermost = next((grouping.name for grouping, codes in factors if _holds_all(frame, codes)), None)
+    outermost = outermost_factor(frame)
     if method is None:
         method = "resample" if unit or outermost or not frame.groupings else "simulate"
     require_choice("method", method, ("resample", "simulate"))
@@ -62,8 +63,22 @@ def bootstrap(
     return Resampled(np.vstack([estimate, flat])[None]), {"replicates": replicates, "failed": failed, "scheme": scheme}
 
 
-def _holds_all(frame: ModelFrame, codes: Any) -> bool:
+def holds_all(frame: ModelFrame, codes: Any) -> bool:
+    """Whether these clusters are independent: no random effect is shared between two of them."""
     return all(lies_within(inner, codes) for inner in frame.problem.rows.codes)
+
+
+def outermost_factor(frame: ModelFrame) -> str | None:
+    factors = zip(frame.groupings, frame.problem.rows.codes, strict=True)
+    return next((grouping.name for grouping, codes in factors if holds_all(frame, codes)), None)
+
+
+def reweighted(problem: Problem, multiple: Array) -> Problem:
+    """With each row's cluster counted that many times."""
+    # A group drawn twice is two groups with an effect each, not one group of twice the weight.
+    return (
+        problem.with_rows(copies=multiple) if problem.factors else problem.with_rows(weights=problem.weights * multiple)
+    )
 
 
 def _batch_size(problem: Problem) -> int:
@@ -77,12 +92,12 @@ def _resampled(frame: ModelFrame, unit: str | None, nodes: int, key: Array) -> I
         if (problem.weights % 1).any():
             raise InputError("Resampling units needs whole-number weights; name a cluster with `unit`.")
         codes, sizes = np.arange(problem.num_rows).astype(np.int32), np.asarray(problem.weights)
-    elif unit is not None and _holds_all(frame, clusters := frame.units_by(unit)[0]):
+    elif unit is not None and holds_all(frame, clusters := frame.units_by(unit)[0]):
         problem, codes, sizes = frame.problem, clusters, 1.0 * (np.bincount(clusters, frame.response.weight) > 0)
     else:
         raise InputError("To resample clusters, every grouping factor must lie within them. Use method='simulate'.")
 
-    problem, rng = problem.padded(), np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    problem, rng = problem.padded(), host_generator(key)
     while True:
         drawn = rng.multinomial(int(sizes.sum()), sizes / sizes.sum(), _batch_size(problem)) / np.maximum(sizes, 1)
         yield _refit_reweighted(problem, np.pad(drawn[:, codes], [(0, 0), (0, problem.num_rows - len(codes))]), nodes)
@@ -90,12 +105,7 @@ def _resampled(frame: ModelFrame, unit: str | None, nodes: int, key: Array) -> I
 
 @compiled("nodes")
 def _refit_reweighted(problem: Problem, multiples: Any, nodes: int) -> Array:
-    def refit(multiple: Array) -> Array:
-        # A group drawn twice is two groups with an effect each, not one group of twice the weight.
-        change = {"copies": multiple} if problem.factors else {"weights": problem.weights * multiple}
-        return _estimate(problem, nodes, **change)
-
-    return jax.vmap(refit)(multiples)
+    return jax.vmap(lambda multiple: mle.fit(reweighted(problem, multiple), nodes).params.flatten())(multiples)
 
 
 def _simulated(frame: ModelFrame, estimate: Floats, nodes: int, key: Array) -> Iterator[Array]:
@@ -107,8 +117,5 @@ def _simulated(frame: ModelFrame, estimate: Floats, nodes: int, key: Array) -> I
 @compiled("nodes")
 def _refit_simulated(key: Array, number: int, problem: Problem, params: Params, nodes: int) -> Array:
     keys = jax.random.split(jax.random.fold_in(key, number), _batch_size(problem))
-    return jax.vmap(lambda key: _estimate(problem, nodes, y=simulate(key, problem, params)))(keys)
-
-
-def _estimate(problem: Problem, nodes: int, **changed_rows: Any) -> Array:
-    return mle.fit(evolve(problem, rows=problem.rows._replace(**changed_rows)), nodes).params.flatten()
+    refits = jax.vmap(lambda key: mle.fit(problem.with_rows(y=simulate(key, problem, params)), nodes))(keys)
+    return refits.params.flatten()

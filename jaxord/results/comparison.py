@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
+from jaxord.core.structure import span
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.results.diagnostics import array_stats
@@ -118,11 +119,15 @@ def _why_not_nested(small: ModelFrame, large: ModelFrame) -> str | None:
     for part in ("family", "link"):
         if (mine := getattr(small.problem, part)) != (theirs := getattr(large.problem, part)):
             return f"one has the {mine} {part} and the other the {theirs}"
-    inner = [np.asarray(part)[small.response.weight > 0] for part in small.problem.rows[:3]]
-    outer = [np.asarray(part)[large.response.weight > 0][order] for part in large.problem.rows[:3]]
-    shifts = np.column_stack([inner[0], inner[2] - outer[2]])
-    names = np.array([*small.parallel_names, "the offset", *small.nonparallel_names], object)
-    if (outside := np.append(_outside_span(shifts, np.hstack(outer[:2])), _outside_span(inner[1], outer[1]))).any():
+    cuts = len(small.cutpoints)
+    own, other = (span(each.problem.structure, cuts) for each in (small, large))
+    if not np.allclose(other @ (other.T @ own), own):
+        return f"{large.problem.structure} thresholds cannot reproduce {small.problem.structure} ones"
+    X, Z, W, offset = (np.asarray(part)[small.response.weight > 0] for part in small.problem.rows[:4])
+    wide = [np.asarray(part)[large.response.weight > 0][order] for part in large.problem.rows[:4]]
+    spans = [(np.column_stack([X, offset - wide[3]]), np.hstack(wide[:2])), (Z, wide[1]), (W, wide[2])]
+    names = np.array([*small.parallel_names, "the offset", *small.nonparallel_names, *small.scale_names], object)
+    if (outside := np.concatenate([_outside_span(*pair) for pair in spans])).any():
         return f"the larger model cannot reproduce {listing(names[outside])} of the smaller"
     for mine in small.groupings:
         needed = {name.rpartition("|")[0] for name in mine.sd_names + mine.corr_names}
@@ -131,7 +136,7 @@ def _why_not_nested(small: ModelFrame, large: ModelFrame) -> str | None:
         ]
         if not needed <= {name.rpartition("|")[0] for names in offered for name in names}:
             return f"the larger model lacks some random terms of '{mine.name}'"
-    return "they have the same number of parameters" if len(small.names) == len(large.names) else None
+    return "they have the same number of parameters" if small.problem.num_free == large.problem.num_free else None
 
 
 def _outside_span(columns: Floats, basis: Floats) -> NDArray[np.bool_]:
@@ -148,7 +153,7 @@ def agreement(a: Fit, b: Fit) -> pd.DataFrame:
     estimates something else, `agrees` means that the estimates lie within half an SD.
     """
     align(a.frame, b.frame)
-    models = [(fit.frame.problem.family, fit.frame.problem.link, fit.frame.names) for fit in (a, b)]
+    models = [(f.problem.family, f.problem.link, f.problem.structure, f.names) for f in (a.frame, b.frame)]
     if models[0] != models[1]:
         raise InputError("agreement compares two fits of one model; for different models, use jo.compare.")
     first, second = a.summary(), b.summary()
@@ -161,7 +166,7 @@ def agreement(a: Fit, b: Fit) -> pd.DataFrame:
 
     if not (least := min(summary.ess_bulk.min(skipna=False) for summary in (first, second))) >= _LEAST_ESS_TO_TELL:
         warn(f"One fit has only {least:.0f} effective draws, too few to show a disagreement. Draw more.")
-    samples = [fit.require_draws("agreement").head(fit.n_params) for fit in (a, b)]
+    samples = [fit.require_draws("agreement").head(len(fit.frame.names)) for fit in (a, b)]
     cuts = np.quantile(np.vstack([sample.points for sample in samples]), [0.05, 0.95], axis=0)
     (values, errors), (other_values, other_errors) = (_statistics(sample.flat, cuts) for sample in samples)
     z = (values - other_values) / np.hypot(errors, other_errors)

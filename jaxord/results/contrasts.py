@@ -10,9 +10,10 @@ import pandas as pd
 from jax import Array
 
 from jaxord.core.distribution import look_up
-from jaxord.core.likelihood import linear_predictor, row_cuts
+from jaxord.core.likelihood import in_noise_units
 from jaxord.core.marginalization import level_probabilities
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.frames.columns import observed_labels, tidy
@@ -113,7 +114,7 @@ def _compare(
 def _log_odds(problem: Problem, params: Params) -> Array:
     """Of being above each cutpoint, for one row with no random effect."""
     family, link = look_up(problem.family, problem.link)
-    below, above = family.log_tails(link, linear_predictor(problem.rows, params), row_cuts(problem.rows, params))
+    below, above = family.log_tails(link, *in_noise_units(problem.rows, params)[:2])
     return above - below
 
 

@@ -1,11 +1,12 @@
 """Whether chains have converged. The statistics are ArviZ's: rank-normalised R-hat, bulk and tail ESS."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxord.errors import FitError, listing, warn
 from jaxord.results.uncertainty import Floats
 
 LEAST_ESS = 400
@@ -56,3 +57,26 @@ def _batch_means_ess(flat: Floats) -> Floats:
     with np.errstate(all="ignore"):
         sizes = [part.var((1, 2)) / part.mean(2).var(1, ddof=1) for part in (values, values * values)]
     return np.asarray(np.nan_to_num(np.minimum(*sizes) * chains * batches, nan=0, posinf=0))
+
+
+def check_run(names: list[str], method: str, flat: Floats, stats: Mapping[str, Any]) -> None:
+    """Raises if the draws are unusable, and warns if they are doubtful."""
+    if not np.isfinite(flat).all():
+        broken = [name for j, name in enumerate(names) if not np.isfinite(flat[..., j]).all()]
+        raise FitError(f"{method} gave draws of {listing(broken)} that are not finite. Check the priors and offsets.")
+    if divergences := int(np.sum(stats.get("diverging", 0))):
+        warn(
+            f"nuts had {divergences:,} divergent transitions, so it may miss part of the posterior. "
+            "Raise target_accept, to 0.99 say, or use gibbs."
+        )
+    if (failures := np.mean(stats.get("failures", 0))) > 0.05:
+        warn(f"{failures:.0%} of the proposals of {method} had no finite density. Check the result against nuts.")
+    if len(table := unconverged(flat, names)):
+        remedy = "Raise `draws`, or tighten the priors of those parameters."
+        if method == "albert-chib":
+            remedy = "This sampler mixes slowly: use gibbs, or raise `thin` and `warmup`."
+        warn(
+            f"{method} has not converged for {listing(table.index, 4)}: the effective sample size is down to "
+            f"{table.ess.min(skipna=False):.0f} (want {LEAST_ESS}) and R-hat up to {table.r_hat.max(skipna=False):.3f} "
+            f"(want {MOST_R_HAT}). {remedy}"
+        )

@@ -1,18 +1,23 @@
 """Whether the data pin the parameters down, and what to say when they do not."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from jaxord import mle
+from jaxord.core.params import Params
 from jaxord.core.priors import Flat
-from jaxord.core.problem import Params
 from jaxord.core.status import Status
+from jaxord.core.tracing import to_host
 from jaxord.errors import FitError, InputError, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.grouping import lies_within
 
 # Past this many slopes, a Newton fit rules out separation faster than a linear program.
 _MANY_SLOPES = 30
+# Squares of the estimates must stay in range too.
+_MOST_LOG_STRETCH = 300
 
 
 def require_filled_levels(frame: ModelFrame) -> None:
@@ -51,12 +56,41 @@ def warn_of_boundary(frame: ModelFrame, params: Params) -> None:
     )
 
 
-def explain_failure(frame: ModelFrame, status: Status, iterations: int) -> FitError:
+def check_range(frame: ModelFrame, flat: Any) -> None:
+    """Estimates are stated where every scale term is zero, which may be beyond floating point."""
+    if frame.scales:
+        by_term = frame.problem.unflatten(flat).scale * np.asarray(frame.problem.rows.W).mean(0)
+        if np.abs(by_term.sum(-1)).max() > _MOST_LOG_STRETCH:
+            name = frame.scales.names[np.abs(by_term).reshape(-1, by_term.shape[-1]).max(0).argmax()]
+            raise InputError(
+                f"The scale term '{name}' lies so far from zero that the thresholds there are out of range. "
+                "Write it as center(...) in `scale`."
+            )
+
+
+def _vanishing_scales(frame: ModelFrame, solution: mle.Solution) -> list[str]:
+    """The scale terms that the search has driven furthest, if they leave some rows next to no noise."""
+    W = np.asarray(frame.problem.rows.W)
+    reach = np.abs(solution.search.params.scale) * np.ptp(W, axis=0)
+    if solution.converged or not reach.max(initial=0) > 2:
+        return []
+    return [name for name, value in zip(frame.scale_names, reach, strict=True) if value > reach.max() / 2]
+
+
+def _scale_failure(names: list[str]) -> str:
+    return f"The likelihood keeps rising as {listing(names)} takes some rows' scale to zero or infinity"
+
+
+def explain_failure(frame: ModelFrame, solution: mle.Solution) -> FitError:
+    status, iterations = Status(int(solution.status)), int(solution.iterations)
     if columns := _separating_columns(frame):
         return FitError(
             f"There is separation: {listing(columns)} predicts the level perfectly for some rows, so the "
             "maximum-likelihood estimate is infinite. Fit by gibbs, whose prior keeps it finite, or remove or merge it."
         )
+    if names := _vanishing_scales(frame, solution):
+        return FitError(f"{_scale_failure(names)}. Remove that term from `scale`, or fit by gibbs.")
+    require_filled_levels(frame)
     if names := _uninformed(frame):
         return FitError(f"The data say nothing about {listing(names)}. Make that term parallel, or merge levels.")
     reasons = {
@@ -67,31 +101,36 @@ def explain_failure(frame: ModelFrame, status: Status, iterations: int) -> FitEr
     return FitError(f"mle has not converged: it {reason}, or fit by gibbs.")
 
 
-def check_posterior(frame: ModelFrame) -> None:
-    """Refuses a posterior that is improper, and warns of one that only the prior holds."""
+def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
+    """Refuses a posterior that is improper, and unless `quiet` warns of one that only the prior holds."""
     problem, priors = frame.problem, frame.problem.priors
     ends = (frame.levels[0], frame.levels[-1])
-    loose = [level for level in frame.empty_levels if level in ends or problem.family == "sequential"]
-    if loose and isinstance(priors.thresholds, Flat):
+    loose = [level for level in frame.empty_levels if level in ends or not problem.ordered]
+    if loose and isinstance(priors.thresholds, Flat) and not problem.num_tied:
         raise InputError(
             f"No observation is at level {listing(loose)}, so flat thresholds give an improper posterior. "
             "Use the default prior."
         )
-    check_groups(frame, strict=False)
+    if not quiet:
+        check_groups(frame, strict=False)
+    slopes = frame.slope_names + frame.scale_names
+    own = {slopes[j]: prior for j, prior in zip(priors.positions, priors.single, strict=True)}
+    flat_scales = {name for name in frame.scale_names if isinstance(own.get(name, priors.scale), Flat)}
+    if flat_scales and flat_scales & set(names := _vanishing_scales(frame, to_host(mle.fit(frame.merged[0])))):
+        raise FitError(f"{_scale_failure(names)}, so a flat prior gives an improper posterior. Use a proper one.")
     overlap = problem.num_slopes > _MANY_SLOPES and mle.fit(frame.merged[0].with_factors(())).converged
     columns, uninformed = ([], []) if overlap else (_separating_columns(frame), _uninformed(frame))
     if not columns + uninformed:
         return
 
-    slopes = frame.slope_names
-    own = {slopes[j]: prior for j, prior in zip(priors.positions, priors.single, strict=True)}
     affected = [name for name in slopes if name in columns + uninformed or name.rpartition("[")[0] in columns]
     cause = f"There is separation: {listing(columns)} predicts the level perfectly for some rows"
     if not columns:
         cause = f"The data say nothing about {listing(uninformed)}"
     if any(isinstance(own.get(name, priors.coef), Flat) for name in affected):
         raise FitError(f"{cause}, so a flat prior gives an improper posterior. Use a proper one.")
-    warn(f"{cause}, so the size of that effect comes from the prior. Choose one with `priors`.")
+    if not quiet:
+        warn(f"{cause}, so the size of that effect comes from the prior. Choose one with `priors`.")
 
 
 def _separating_columns(frame: ModelFrame) -> list[str]:
@@ -105,7 +144,7 @@ def _uninformed(frame: ModelFrame) -> list[str]:
     """Nonparallel coefficients that the rows at their cutpoint cannot tell from its threshold or each other."""
     problem, found = frame.merged[0], []
     Z, y, used = np.asarray(problem.rows.Z), np.asarray(problem.y), np.asarray(problem.weights) > 0
-    for k, cutpoint in enumerate(frame.cutpoints if Z.shape[1] else ()):
+    for k, cutpoint in enumerate(frame.cutpoints if Z.shape[1] and not problem.num_tied else ()):
         rows = Z[used & (y >= k) & ((y <= k + 1) | (problem.family == "sequential"))]
         centered = (rows - rows[:1]) / Z.std(0)
         pivots = np.zeros(Z.shape[1])

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import jax
+import numpy as np
 import pandas as pd
 
-from jaxord.core.problem import Params
+from jaxord.core.params import Params
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
-from jaxord.results import contrasts, derived, latent, predictions
+from jaxord.results import checks, contrasts, derived, influence, latent, predictions, simulation
 from jaxord.results.averaging import Averaging
 from jaxord.results.bootstrap import bootstrap
 from jaxord.results.diagnostics import convergence_table
@@ -47,7 +49,7 @@ class Fit:
 
     @cached_property
     def _parameters(self) -> Uncertainty:
-        return self.uncertainty.head(self.n_params)
+        return self.uncertainty.head(len(self.frame.names))
 
     @cached_property
     def _convergence(self) -> pd.DataFrame:
@@ -60,7 +62,8 @@ class Fit:
 
     @property
     def n_params(self) -> int:
-        return len(self.frame.names)
+        """The free parameters: fewer than the summary's rows if the thresholds have a structure."""
+        return self.frame.problem.num_free
 
     @property
     def params(self) -> Params:
@@ -69,7 +72,7 @@ class Fit:
 
     @property
     def draws(self) -> pd.DataFrame:
-        sample = self.require_draws("draws").head(self.n_params)
+        sample = self.require_draws("draws").head(len(self.frame.names))
         return pd.DataFrame(sample.points, latent.draw_index(sample), self.frame.names, copy=True)
 
     @property
@@ -101,7 +104,7 @@ class Fit:
     @property
     def cov(self) -> pd.DataFrame:
         """The inverse of the observed information."""
-        root: Floats = self._estimate("cov").head(self.n_params).root
+        root: Floats = self._estimate("cov").head(len(self.frame.names)).root
         return pd.DataFrame(root @ root.T, self.frame.names, self.frame.names)
 
     @in_double_precision
@@ -116,6 +119,7 @@ class Fit:
         kind: str = "probability",
         effects: Any = "average",
         *,
+        q: float | Sequence[float] | None = None,
         prob: float = 0.95,
         intervals: "Fit | None" = None,
     ) -> pd.DataFrame:
@@ -123,12 +127,13 @@ class Fit:
 
         Args:
             kind: "probability" (per level), "cumulative" or "odds" (of being at or below each cutpoint),
-                "mean" (of numeric levels, or else of 1 to K) or "latent" (the linear predictor).
+                "mean" (of numeric levels, or else of 1 to K), "quantile" or "latent" (the linear predictor).
+            q: which quantiles; the median by default. Each is a level, and so are its interval's ends.
             effects: "average" (integrated out: a new group), "zero", "fitted", or a `jaxord.effects`
                 distribution to integrate over in their place.
             intervals: the result of `bootstrap()`, to take the intervals from it.
         """
-        return predictions.predict(self.averaging(effects, intervals), new, kind, prob)
+        return predictions.predict(self.averaging(effects, intervals), new, kind, prob, q)
 
     @in_double_precision
     def contrast(
@@ -190,7 +195,7 @@ class Fit:
         labels = [
             (each.name, group, term) for each in self.frame.groupings for group in each.groups for term in each.terms
         ]
-        spread = uncertainty.points[:, self.n_params :].T
+        spread = uncertainty.points[:, len(self.frame.names) :].T
         index = pd.MultiIndex.from_tuples(labels, names=["factor", "group", "term"])
         return as_table(uncertainty.summarize(spread, "identity", prob), index)
 
@@ -212,7 +217,7 @@ class Fit:
             unit: the column that defines clusters; by default the outermost grouping factor.
         """
         best, stats = (self.uncertainty, self.stats) if self.method == "mle" else maximize(self.frame, {})
-        estimate, key = best.flat[: self.n_params], as_key(seed)
+        estimate, key = best.flat[: len(self.frame.names)], as_key(seed)
         with progress_bar("bootstrap", progress) as report:
             result = bootstrap(self.frame, estimate, stats["nodes"], replicates, method, unit, key, report)
         return Fit(self.frame, "bootstrap", *result)
@@ -258,9 +263,106 @@ class Fit:
         `unit` names a grouping factor or a column, to leave out each of its groups whole. A group's own
         random effects are then integrated out, so the score is for predicting a new group.
         """
+        self._require_data("loo")
         if unit not in self._scores:
             self._scores[unit] = leave_one_out(self.frame, self.require_draws("loo"), unit)
         return self._scores[unit]
+
+    @in_double_precision
+    def simulate(
+        self, replicates: int = 1, new: Any = None, effects: str = "average", *, seed: Any = 0
+    ) -> pd.DataFrame:
+        """New responses for the rows of `new`, or of the data: one column per replicate.
+
+        Each replicate has its own posterior draw, or the estimate. Under `effects="average"` it has new
+        random effects too, shared within each group. Data with weights or counts gives counts, by (row, level).
+        """
+        return simulation.simulate(self.averaging(effects), new, replicates, as_key(seed))
+
+    @in_double_precision
+    def residuals(self, kind: str = "surrogate", effects: str = "average", *, seed: Any = 0) -> pd.Series:
+        """One random residual per unit, whose distribution is known if the model is right.
+
+        Args:
+            kind: "surrogate" (follows the link's noise, as the latent value less eta does) or "quantile"
+                (randomised quantile residuals, standard normal).
+            effects: "average" judges each row against the population, and "fitted" against its own group.
+        """
+        return checks.residuals(self.averaging(effects), kind, as_key(seed))
+
+    @in_double_precision
+    def goodness_of_fit(
+        self, by: str | Sequence[str] | None = None, *, replicates: int = 1000, seed: Any = 0, prob: float = 0.95
+    ) -> checks.GoodnessOfFit:
+        """Observed against expected counts, with p-values from simulating the fit.
+
+        The rows are grouped by each column of `by` in turn; by default by the fitted mean and by each predictor.
+        """
+        self._require_data("goodness_of_fit")
+        return checks.goodness_of_fit(self.averaging(), by, replicates, as_key(seed), prob)
+
+    @in_double_precision
+    def test_parallel(self, *, differences: bool = False, seed: Any = 0, prob: float = 0.95) -> pd.DataFrame:
+        """Whether each term, and then all together, has one effect at every cutpoint. It refits once per term.
+
+        By `mle` the test is a likelihood ratio. By a sampler, `p` is the posterior probability of differences
+        further from their mean than zero is, and `elpd_diff` is what LOO gains by making the term nonparallel.
+        With `differences`, the table has each cutpoint's coefficient, and its difference from their mean.
+        """
+        if self.method == "mle":
+            self._require_likelihood("test_parallel")
+        self._require_data("test_parallel")
+        key = as_key(seed)
+        refits = self._refits.setdefault(
+            np.asarray(jax.random.key_data(key)).tobytes(), checks.Refits(self.frame, self.uncertainty, self.stats, key)
+        )
+        return refits.differences(prob) if differences else refits.test_parallel()
+
+    @cached_property
+    def _refits(self) -> dict[bytes, checks.Refits]:
+        return {}
+
+    @in_double_precision
+    def drop_terms(self) -> pd.DataFrame:
+        """The likelihood-ratio test of dropping each term that no interaction contains, scale terms included."""
+        self._require_likelihood("drop_terms")
+        return checks.drop_terms(self.frame, self.stats)
+
+    @in_double_precision
+    def profile(self, parameters: str | Sequence[str] | None = None, *, prob: float = 0.95) -> pd.DataFrame:
+        """Profile-likelihood intervals, for the named parameters or all but the thresholds."""
+        self._require_likelihood("profile")
+        return checks.profile(self.frame, self.summary(prob), self.stats, parameters, prob)
+
+    @in_double_precision
+    def robust(self, cluster: str | None = None) -> "Fit":
+        """The same estimate with sandwich errors, in every table. They hold under any dependence within a cluster.
+
+        `cluster` is a column; by default each unit is one, or each group of the outermost factor.
+        """
+        estimate = self._estimate("robust").flat[: len(self.frame.names)]
+        root, errors = influence.sandwich(self.frame, self.stats["nodes"], cluster)
+        return Fit(self.frame, "mle", Asymptotic(estimate, root), {**self.stats, "errors": errors})
+
+    @in_double_precision
+    def influence(self, fn: Callable[[derived.NamedParams], Any] | None = None) -> pd.DataFrame:
+        """How each observation moves the parameters, or a function of them as in `derive`.
+
+        It is the derivative of the estimate in the observation's weight, so leaving out one unit
+        changes the estimate by about minus that.
+        """
+        self._require_data("influence")
+        return influence.of_rows(self.frame, self.uncertainty, self.stats, fn)
+
+    def _require_data(self, wanted: str) -> None:
+        if self.method in ("prior", "bootstrap"):
+            raise InputError(f"`{wanted}` needs the result of model.fit(), not draws from the {self.method}.")
+
+    def _require_likelihood(self, wanted: str) -> None:
+        if self.method != "mle":
+            raise InputError(f"`{wanted}` belongs to a fit by mle. A fit by {self.method} has its summary and loo().")
+        if "errors" in self.stats:
+            raise InputError(f"`{wanted}` rests on the likelihood, so robust errors play no part; use the fit itself.")
 
     @cached_property
     def _scores(self) -> dict[str | None, Loo]:
@@ -287,6 +389,7 @@ class Fit:
         else:
             detail = f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}"
             detail += f", {self.integration}" if self.frame.groupings else ""
+            detail += f", {self.stats['errors']}" if "errors" in self.stats else ""
         formats = {"ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format, "r_hat": "{:.3f}".format}
         table = self.summary().to_string(float_format="{:.4g}".format, formatters=formats, max_rows=60)
         return (

@@ -1,23 +1,15 @@
-"""Runs an engine on a model frame, and checks what comes back."""
+"""From a model frame and a method's name to a `Fit`."""
 
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from jaxord import gibbs
-from jaxord.core.chains import check_count
-from jaxord.core.tracing import to_host
-from jaxord.errors import FitError, InputError, listing, require_choice, warn
+from jaxord.core.priors import Flat
+from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames import ModelFrame
-from jaxord.frames.limits import MAX_STORED_VALUES
 from jaxord.results import estimability
-from jaxord.results.diagnostics import LEAST_ESS, MOST_R_HAT, unconverged
 from jaxord.results.fit import Fit
 from jaxord.results.maximum_likelihood import maximize
 from jaxord.results.precision import as_key, in_double_precision
-from jaxord.results.progress import progress_bar
-from jaxord.results.uncertainty import Draws
+from jaxord.results.sampling import check_size, sample
 
 _OPTIONS = {
     "gibbs": ("thin",),
@@ -37,50 +29,15 @@ def fit_frame(
     if method == "mle":
         return Fit(frame, method, *maximize(frame, options))
 
-    check_count("draws", draws, 1)
-    check_count("chains", chains, 1)
-    if (size := draws * chains * (len(frame.names) + frame.problem.num_effects)) > MAX_STORED_VALUES:
-        raise InputError(f"That would store {size:,} values, and the limit is {MAX_STORED_VALUES:,}. Draw fewer.")
     key = as_key(seed)
+    check_size(frame.problem, draws, chains)
     estimability.check_posterior(frame)
-    run, target = _sampler(frame, method)
-    with progress_bar(method, progress) as report:
-        params, info = to_host(run(key, target, draws, chains, progress=report, **options))
-    fit = Fit(frame, method, Draws(params.flatten(effects=True)), info._asdict())
-    check_run(fit)
-    return fit
+    return Fit(frame, method, *sample(frame, method, key, draws, chains, progress, options))
 
 
-def _sampler(frame: ModelFrame, method: str) -> tuple[Callable[..., Any], Any]:
-    problem = frame.merged[0]
-    if method == "nuts":
-        from jaxord import nuts  # NumPyro is slow to import
-
-        return nuts.run, problem
-    return gibbs.run, gibbs.blocked(problem) if method == "gibbs" else gibbs.albert_chib(problem)
-
-
-def check_run(fit: Fit) -> None:
-    """Raises if the draws are unusable, and warns if they are doubtful."""
-    flat, names = fit.uncertainty.flat[..., : fit.n_params], fit.frame.names
-    if not np.isfinite(flat).all():
-        broken = [name for j, name in enumerate(names) if not np.isfinite(flat[..., j]).all()]
-        raise FitError(
-            f"{fit.method} gave draws of {listing(broken)} that are not finite. Check the priors and offsets."
-        )
-    if divergences := int(np.sum(fit.stats.get("diverging", 0))):
-        warn(
-            f"nuts had {divergences:,} divergent transitions, so it may miss part of the posterior. "
-            "Raise target_accept, to 0.99 say, or use gibbs."
-        )
-    if (failures := np.mean(fit.stats.get("failures", 0))) > 0.05:
-        warn(f"{failures:.0%} of the proposals of {fit.method} had no finite density. Check the result against nuts.")
-    if len(table := unconverged(flat, names)):
-        remedy = "Raise `draws`, or tighten the priors of those parameters."
-        if fit.method == "albert-chib":
-            remedy = "This sampler mixes slowly: use gibbs, or raise `thin` and `warmup`."
-        warn(
-            f"{fit.method} has not converged for {listing(table.index, 4)}: the effective sample size is down to "
-            f"{table.ess.min(skipna=False):.0f} (want {LEAST_ESS}) and R-hat up to {table.r_hat.max(skipna=False):.3f} "
-            f"(want {MOST_R_HAT}). {remedy}"
-        )
+@in_double_precision
+def sample_prior(frame: ModelFrame, draws: int, chains: int, seed: Any, thin: int) -> Fit:
+    check_size(frame.problem, draws, chains)
+    if flat := [name for name, prior in frame.priors.items() if isinstance(prior, Flat)]:
+        raise InputError(f"The prior for {listing(flat)} is flat, so there is nothing to draw from. Use a proper one.")
+    return Fit(frame, "prior", *sample(frame, "prior", as_key(seed), draws, chains, None, {"thin": thin}))

@@ -25,12 +25,14 @@ def to_data_tree(frame: ModelFrame, draws: Draws, stats: Mapping[str, Floats]) -
         "cutpoint": frame.cutpoints,
         "term": frame.parallel_names,
         "nonparallel_term": frame.nonparallel_names,
+        "scale_term": list(frame.scales.names if frame.scales else ()),
         "observation": np.arange(len(frame.response.code)),
     }
     dims = {
         "thresholds": ["cutpoint"],
         "coef": ["term"],
         "nonparallel": ["nonparallel_term", "cutpoint"],
+        "scale": ["scale_term"],
         "y": ["observation"],
         "weight": ["observation"],
     }

@@ -7,20 +7,22 @@ from scipy.linalg import block_diag
 
 from jaxord import mle
 from jaxord.core.links import LINKS
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.core.status import Status
 from jaxord.core.tracing import to_host
 from jaxord.frames import ModelFrame
 from jaxord.mle.solution import quadrature_nodes
 from jaxord.results import estimability
-from jaxord.results.averaging import row_variances
+from jaxord.results.averaging import relative_variances
 from jaxord.results.uncertainty import Asymptotic, Floats
 
 _WIDE_SD = 2.5
 
 
 def maximize(frame: ModelFrame, options: dict[str, Any]) -> tuple[Asymptotic, dict[str, Any]]:
-    estimability.require_filled_levels(frame)
+    if not frame.problem.num_tied:
+        estimability.require_filled_levels(frame)
     estimability.check_groups(frame, strict=True)
     problem = frame.merged[0]
     nodes = quadrature_nodes(problem, options.get("quadrature"))
@@ -29,18 +31,21 @@ def maximize(frame: ModelFrame, options: dict[str, Any]) -> tuple[Asymptotic, di
     wide = nodes > 1 and _typical_sd(problem, solution.params) > _WIDE_SD * LINKS[problem.link].spread
     if wide and options.get("quadrature") is None and problem.factors[0].terms <= 2:
         nodes = 101 if problem.factors[0].terms == 1 else 25
-        solution = to_host(mle.fit(problem, **options | {"quadrature": nodes}))
+        options = options | {"quadrature": nodes}
+        solution = to_host(mle.fit(problem, **options))
     if not solution.converged:
-        raise estimability.explain_failure(frame, Status(int(solution.status)), int(solution.iterations))
+        raise estimability.explain_failure(frame, solution)
+    estimability.check_range(frame, solution.params.flatten())
     if solution.status == Status.BOUNDARY:
         estimability.warn_of_boundary(frame, solution.params)
     stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": nodes}
+    stats["position"] = solution.search.position
     return Asymptotic(solution.params.flatten(effects=True), _joint_root(solution)), stats
 
 
 def _typical_sd(problem: Problem, params: Params) -> float:
     """Of the random part of eta, which unlike a term's own SD does not depend on units."""
-    return float(np.sqrt(np.average(row_variances(problem, params), weights=problem.weights)))
+    return float(np.sqrt(np.average(relative_variances(problem, params), weights=problem.weights)))
 
 
 def _joint_root(solution: Any) -> Floats:
@@ -49,9 +54,9 @@ def _joint_root(solution: Any) -> Floats:
     Groups share a few columns for their own errors, with random signs. Any one row of data then
     gets its exact variance, and an average over groups an unbiased estimate of it.
     """
-    count, signs, blocks = len(solution.cov_root), np.random.default_rng(0), []
+    count, signs, blocks = solution.cov_root.shape[1], np.random.default_rng(0), []
     moves = [solution.cov_root, *(part[..., :count].reshape(-1, count) for part in solution.effect_roots)]
     for part in solution.effect_roots:
         own = part[..., count:, None] * signs.choice([-0.25, 0.25], (len(part), 1, 1, 16))
         blocks.append(own.reshape(part.shape[0] * part.shape[1], -1))
-    return np.hstack([np.vstack(moves), block_diag(np.zeros((count, 0)), *blocks)])
+    return np.hstack([np.vstack(moves), block_diag(np.zeros((len(solution.cov_root), 0)), *blocks)])

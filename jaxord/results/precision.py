@@ -33,3 +33,8 @@ def as_key(seed: Any) -> jax.Array:
         key: jax.Array = jax.random.wrap_key_data(jax.numpy.asarray(seed))
         return key
     raise InputError(f"seed must be a whole number or a JAX key, not {seed!r}.")
+
+
+def host_generator(key: jax.Array) -> np.random.Generator:
+    """For random numbers that are not worth a compilation."""
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))

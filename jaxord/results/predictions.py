@@ -11,14 +11,25 @@ from jax import Array
 from jaxord.core.effects import Rule
 from jaxord.core.likelihood import linear_predictor
 from jaxord.core.marginalization import level_probabilities
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 from jaxord.errors import InputError, require_choice, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.columns import is_number
 from jaxord.frames.table import as_pandas, rows_of
 from jaxord.results.averaging import SMALL, Averaging, tails, with_rule
 from jaxord.results.precision import in_double_precision
-from jaxord.results.uncertainty import Asymptotic, Floats, Scale, as_table, by_row, crossed_index, row_total
+from jaxord.results.uncertainty import (
+    Asymptotic,
+    Floats,
+    Resampled,
+    Scale,
+    as_table,
+    by_row,
+    crossed_index,
+    row_total,
+    tail_shares,
+)
 
 _ROWS_IN_A_CURVE = 256
 
@@ -52,7 +63,7 @@ def level_scores(frame: ModelFrame) -> Floats:
     return np.array(frame.levels if numeric else range(1, len(frame.levels) + 1), float)
 
 
-def predict(averaging: Averaging, new: Any, kind: str, prob: float) -> pd.DataFrame:
+def predict(averaging: Averaging, new: Any, kind: str, prob: float, q: Any) -> pd.DataFrame:
     frame, uncertainty = averaging.frame, averaging.uncertainty
     scores = level_scores(frame)
     low, span = scores.min(), np.ptp(scores)
@@ -64,7 +75,11 @@ def predict(averaging: Averaging, new: Any, kind: str, prob: float) -> pd.DataFr
         "mean": (_mean_share, ((scores - low) / span,), "logit"),
         "latent": (_latent, (), "identity"),
     }
-    require_choice("kind", kind, kinds)
+    require_choice("kind", kind, [*kinds, "quantile"])
+    if kind == "quantile":
+        return _quantiles(averaging, new, 0.5 if q is None else q, prob)
+    if q is not None:
+        raise InputError("q goes with kind='quantile'.")
     function, arguments, scale = kinds[kind]
 
     def compute(rule: Rule, block: Problem) -> Floats:
@@ -77,6 +92,32 @@ def predict(averaging: Averaging, new: Any, kind: str, prob: float) -> pd.DataFr
         return as_table(summary, rows.to_flat_index().rename("row"))
     inner = ("level", frame.levels) if kind == "probability" else ("cutpoint", frame.cutpoints)
     return as_table(summary, crossed_index(rows, *inner))
+
+
+def _quantiles(averaging: Averaging, new: Any, q: Any, prob: float) -> pd.DataFrame:
+    """The q quantile is at or below a level just if the level's cumulative probability is q or more."""
+    frame, uncertainty, wanted = averaging.frame, averaging.uncertainty, np.atleast_1d(q)
+    if wanted.ndim > 1 or wanted.dtype.kind != "f" or not (wanted.size and ((wanted > 0) & (wanted < 1)).all()):
+        raise InputError(f"q must be one or more numbers between 0 and 1, such as 0.5, not {q!r}.")
+    scores = level_scores(frame)
+
+    def compute(rule: Rule, block: Problem) -> Floats:
+        cumulative = uncertainty.spread(with_rule(_cumulative, rule), block)
+        at_or_below = np.stack([uncertainty.chance_above(cumulative, level) for level in wanted], 1)
+        mass = np.diff(np.maximum.accumulate(at_or_below, -1), prepend=0, append=1)
+        sd = np.sqrt((mass * np.square(scores - (mass @ scores)[..., None])).sum(-1))
+        middle, lower, upper = ((mass.cumsum(-1)[..., :-1] < share).sum(-1) for share in (0.5, *tail_shares(prob)))
+        if isinstance(uncertainty, Resampled):
+            middle = (cumulative[:, None, :, 0] < wanted[:, None]).sum(-1)
+        # Codes count from one here, since a zero would pass for a probability that has underflowed.
+        return np.where(np.isnan(sd[..., None]), np.nan, 1 + np.stack([middle, sd, lower, upper], -1))
+
+    rows, summary = _for_each_row(averaging, new, compute, len(uncertainty.points))
+    index = crossed_index(rows, "q", wanted) if np.ndim(q) else rows.to_flat_index().rename("row")
+    table = as_table(summary - 1, index)
+    codes = {name: table[name].fillna(-1).to_numpy(int) for name in ("estimate", "lower", "upper")}
+    level = pd.Categorical.from_codes(codes["estimate"], pd.Index(frame.levels), ordered=True)
+    return table.assign(**{name: np.append(scores, np.nan)[code] for name, code in codes.items()}, level=level)
 
 
 def predict_proba(averaging: Averaging, new: Any) -> pd.DataFrame:

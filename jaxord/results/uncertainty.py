@@ -15,8 +15,11 @@ import numpy as np
 import pandas as pd
 from jax import Array
 from numpy.typing import NDArray
+from scipy.special import logit, ndtr
 
-from jaxord.core.problem import Params, Problem, pad_rows
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.core.rows import pad_rows
 from jaxord.core.tracing import compiled, evolve
 from jaxord.errors import InputError
 
@@ -28,7 +31,7 @@ COLUMNS = ["estimate", "sd", "lower", "upper"]
 _BLOCK_CELLS = 1 << 19
 
 
-def tails(prob: float) -> tuple[float, float]:
+def tail_shares(prob: float) -> tuple[float, float]:
     if isinstance(prob, bool) or not isinstance(prob, float | int) or not 0 < prob < 1:
         raise InputError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
     return (1 - prob) / 2, (1 + prob) / 2
@@ -60,17 +63,36 @@ class Draws:
         return type(self)(self.flat[..., :count])
 
     def extremes(self, problem: Problem) -> "Draws":
-        """The draw with the largest of each SD, and one ordinary draw."""
+        """One ordinary draw, those with the largest of each SD, and those with the extremes of each scale term."""
         points = self.points[:, : problem.num_params]
-        return Draws(points[None, [0, *points[:, problem.num_fixed :][:, : problem.num_sds].argmax(0)]])
+        params = problem.unflatten(points)
+        columns = np.hstack([params.scale, -params.scale, *([] if params.sd is None else [params.sd])])
+        return Draws(points[None, [0, *columns.argmax(0)]])
 
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
         with np.errstate(invalid="ignore", over="ignore"):
             sd = spread.std(-1, ddof=min(1, spread.shape[-1] - 1))
-            return np.stack([spread.mean(-1), sd, *np.quantile(spread, tails(prob), axis=-1)], -1)
+            return np.stack([spread.mean(-1), sd, *np.quantile(spread, tail_shares(prob), axis=-1)], -1)
 
     def thinned(self, count: int) -> Self:
         return type(self)(self.points[None, :: -(-len(self.points) // count)])
+
+    def chance_above(self, spread: Floats, level: float) -> Floats:
+        """How probable it is that a probability is `level` or more."""
+        return np.asarray(np.where(np.isnan(spread).any(-1), np.nan, (spread >= level).mean(-1)))
+
+    def for_simulation(self, count: int) -> Floats:
+        """That many parameter vectors, spread evenly over the draws."""
+        return self.points[np.arange(count) * len(self.points) // count]
+
+    def tangent(self) -> "Asymptotic":
+        """The most central draw, and directions about it. A mean need not be a sensible set of parameters."""
+        centered = self.points - self.points.mean(0)
+        units = centered.std(0) + np.finfo(float).tiny
+        whitened, sizes, directions = np.linalg.svd(centered / units, full_matrices=False)
+        kept = sizes > 1e-12 * sizes[0]
+        root = units[:, None] * directions[kept].T * sizes[kept] / len(centered) ** 0.5
+        return Asymptotic(self.points[np.square(whitened[:, kept]).sum(1).argmin()], root)
 
 
 class Resampled(Draws):
@@ -81,6 +103,9 @@ class Resampled(Draws):
 
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
         return np.concatenate([spread[..., :1], super().summarize(spread[..., 1:], scale, prob)[..., 1:]], -1)
+
+    def for_simulation(self, count: int) -> Floats:
+        return np.tile(self.points[0], (count, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +141,7 @@ class Asymptotic:
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
         """The interval is symmetric on `scale`, which keeps it within the quantity's range."""
         value, sd = spread[..., 0], np.linalg.norm(spread[..., 1:], axis=-1)
-        reach = np.multiply.outer([NormalDist().inv_cdf(tail) for tail in tails(prob)], sd)
+        reach = np.multiply.outer([NormalDist().inv_cdf(tail) for tail in tail_shares(prob)], sd)
         with np.errstate(all="ignore"):
             if scale == "log":
                 ends = value * np.exp(reach / value)
@@ -130,6 +155,19 @@ class Asymptotic:
         )
 
     def thinned(self, count: int) -> "Asymptotic":
+        return self
+
+    def chance_above(self, spread: Floats, level: float) -> Floats:
+        """The confidence that a probability is `level` or more, on the logit scale."""
+        value, sd = spread[..., 0], np.linalg.norm(spread[..., 1:], axis=-1)
+        with np.errstate(all="ignore"):
+            z = (logit(value) - logit(level)) * value * (1 - value) / sd
+        return np.asarray(np.where(np.isnan(z), np.heaviside(value - level, 1), ndtr(z)))
+
+    def for_simulation(self, count: int) -> Floats:
+        return np.tile(self.flat, (count, 1))
+
+    def tangent(self) -> "Asymptotic":
         return self
 
 

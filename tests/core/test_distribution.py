@@ -9,7 +9,7 @@ from scipy import stats
 from jaxord import InputError, core
 from jaxord.core.derivatives import expand_likelihood, sampling_likelihood
 
-MODELS = [(family, link) for family in ("cumulative", "sequential") for link in oracle.NOISE]
+MODELS = [(family, link) for family in oracle.FAMILIES for link in oracle.NOISE]
 CUTS = np.array([-1.0, 0.2, 0.9])
 probs = jax.jit(core.probs, static_argnums=(2, 3))
 
@@ -32,7 +32,7 @@ def test_probabilities_sum_to_one(model, eta, gaps):
     assert values.sum() == pytest.approx(1, abs=2e-5)
 
 
-@pytest.mark.parametrize("family", ["cumulative", "sequential"])
+@pytest.mark.parametrize("family", oracle.FAMILIES)
 def test_samples_follow_the_probabilities(family):
     draws = core.sample(jax.random.key(0), 0.4, CUTS, family, "cloglog", shape=(20_000,))
     expected = 20_000 * oracle.level_probs(CUTS - 0.4, family, "cloglog")
@@ -40,30 +40,34 @@ def test_samples_follow_the_probabilities(family):
 
 
 @pytest.mark.parametrize(
-    ("family", "link", "levels"),
+    ("family", "link", "levels", "scales", "thresholds"),
     [
-        ("cumulative", "probit", 4),
-        ("cumulative", "cauchit", 20),
-        ("cumulative", "loglog", 2),
-        ("sequential", "cloglog", 4),
+        ("cumulative", "probit", 4, 2, "flexible"),
+        ("cumulative", "cauchit", 20, 0, "symmetric"),
+        ("cumulative", "loglog", 2, 1, "flexible"),
+        ("sequential", "cloglog", 4, 1, "equidistant"),
+        ("adjacent", "logit", 40, 0, "flexible"),
+        ("adjacent", "cloglog", 4, 2, "flexible"),
     ],
 )
-def test_assembled_derivatives_match_autodiff(family, link, levels, x64):
+def test_assembled_derivatives_match_autodiff(family, link, levels, scales, thresholds, x64):
     rng = np.random.default_rng(0)
-    X, Z, y = rng.normal(size=(40, 2)), rng.normal(size=(40, 2)), rng.integers(levels, size=40)
-    problem = core.Problem(X, y, levels, family, link, rng.random(40), Z, rng.normal(size=40))
-    flat = np.append(np.linspace(-3, 3, levels - 1), 0.02 * rng.normal(size=problem.num_slopes))
+    X, Z, W, y = *rng.normal(size=(3, 40, 2)), rng.integers(levels, size=40)
+    options = {"offset": rng.normal(size=40), "scale": W[:, :scales], "thresholds": thresholds}
+    problem = core.Problem(X, y, levels, family, link, rng.random(40), Z, **options)
+    slopes = 0.02 * rng.normal(size=problem.num_slopes)
+    free = problem.narrow(np.concatenate([np.linspace(-3, 3, levels - 1), slopes, [0.3, -0.2][:scales]]))
 
     @jax.jit
-    def both_ways(problem, flat):
-        def plain(flat):
-            return core.log_likelihood(problem, problem.unflatten(flat), block=7)
+    def both_ways(problem, free):
+        def plain(free):
+            return core.log_likelihood(problem, problem.unpack(free)[0], block=7)
 
-        fast = jax.grad(lambda flat: sampling_likelihood(problem, problem.unflatten(flat), 1))(flat)
-        by_hand = (*expand_likelihood(problem, problem.unflatten(flat)), fast)
-        return by_hand, (plain(flat), jax.grad(plain)(flat), jax.hessian(plain)(flat), jax.grad(plain)(flat))
+        fast = jax.grad(lambda free: sampling_likelihood(problem, problem.unpack(free)[0], 1))(free)
+        by_hand = (*expand_likelihood(problem, free), fast)
+        return by_hand, (plain(free), jax.grad(plain)(free), jax.hessian(plain)(free), jax.grad(plain)(free))
 
-    for mine, theirs in zip(*both_ways(problem, flat), strict=True):
+    for mine, theirs in zip(*both_ways(problem, free), strict=True):
         assert np.isfinite(theirs).all()
         np.testing.assert_allclose(mine, theirs, rtol=1e-8, atol=1e-9)
 

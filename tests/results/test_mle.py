@@ -10,14 +10,11 @@ from scipy import optimize
 import jaxord as jo
 
 
-def is_covered(case):
-    return case["family"] != "adjacent" and not {"scale", "thresholds"} & case.keys()
-
-
-@pytest.mark.parametrize("case", filter(is_covered, reference_json("cases.json")), ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", reference_json("cases.json"), ids=lambda case: case["id"])
 def test_reference_case(case):
     data, expected = reference_data(case["data"]), case["expected"]
-    options = {name: case.get(name) for name in ("family", "link", "levels", "weights")}
+    options = {name: case.get(name) for name in ("family", "link", "levels", "weights", "scale")}
+    options["thresholds"] = case.get("thresholds", "flexible")
     model = jo.Model(case["formula"], data, nonparallel=case.get("varying"), **options)
     fit = model.fit("mle", quadrature=case.get("quadrature"))
     summary, tolerance, cuts = fit.summary(), expected["tolerance"], fit.frame.cutpoints
@@ -25,6 +22,7 @@ def test_reference_case(case):
     def by_name(suffix):
         per_cut = {"threshold": expected["thresholds" + suffix]} | expected.get("coef_varying" + suffix, {})
         named = {f"{name}[{cut}]": v for name, values in per_cut.items() for cut, v in zip(cuts, values, strict=True)}
+        named |= {f"scale:{name}": value for name, value in expected.get("coef_scale" + suffix, {}).items()}
         return pd.Series(named | expected["coef" + suffix])
 
     estimates, errors = by_name(""), by_name("_se")

@@ -46,3 +46,20 @@ def test_densities_integrate_to_one(fit):
 def test_cpo_plots_each_observation(fit):
     points = jo.plots.cpo({"a$": fit, "b$": fit}).collections[0].get_offsets()
     np.testing.assert_allclose(points[:, 1], fit.loo().pointwise.cpo)
+
+
+def test_predictive_bars_are_the_observed_shares(fit):
+    heights = [bar.get_height() for bar in jo.plots.predictive(fit, "g").patches]
+    np.testing.assert_allclose(heights, np.array([2, 2, 2, 2, 1, 3]) / 6)
+
+
+def test_residual_plots_show_the_residuals(fit):
+    np.testing.assert_allclose(jo.plots.residual_qq(fit).collections[1].get_offsets()[:, 1], np.sort(fit.residuals()))
+    for column in ("x", "g"):
+        points = jo.plots.residuals(fit, column).collections[0].get_offsets()
+        np.testing.assert_allclose(points[:, 1], fit.residuals("quantile"))
+
+
+def test_coefficients_by_cutpoint():
+    fit = jo.Model("y ~ g", DOZEN, nonparallel=True).fit("mle")
+    np.testing.assert_allclose(jo.plots.by_cutpoint(fit).lines[0].get_ydata(), [0, np.log(2)], atol=1e-6)

@@ -1,7 +1,5 @@
 """The samplers against each other, and how a run that has failed is reported."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import pandas as pd
@@ -10,8 +8,7 @@ from samples import DOZEN, reference_data
 
 import jaxord as jo
 from jaxord.priors import Dirichlet, MultivariateNormal, Normal, StudentT
-from jaxord.results.fitting import check_run
-from jaxord.results.uncertainty import Draws
+from jaxord.results.diagnostics import check_run
 
 WINE = reference_data("wine.csv")
 
@@ -103,16 +100,16 @@ def test_failed_runs_are_reported():
     def damaged(where, value):
         flat = fit.uncertainty.flat.copy()
         flat[where] = value
-        return dataclasses.replace(fit, uncertainty=Draws(flat))
+        return fit.frame.names, "gibbs", flat, {}
 
     with pytest.warns(jo.FitWarning, match="not converged for 'x'"):
-        check_run(damaged(np.s_[0, :, 2], 0.6))
+        check_run(*damaged(np.s_[0, :, 2], 0.6))
     with pytest.warns(jo.FitWarning, match="not converged for 'x'"):
-        check_run(damaged(np.s_[:, :, 2], 0.5))
+        check_run(*damaged(np.s_[:, :, 2], 0.5))
     with pytest.raises(jo.FitError, match="'x' that are not finite"):
-        check_run(damaged(np.s_[0, 5, 2], np.nan))
+        check_run(*damaged(np.s_[0, 5, 2], np.nan))
     with pytest.warns(jo.FitWarning, match="3 divergent"):
-        check_run(dataclasses.replace(fit, stats={"diverging": np.ones(3, bool)}))
+        check_run(fit.frame.names, "nuts", fit.uncertainty.flat, {"diverging": np.ones(3, bool)})
 
 
 def test_progress_is_shown_and_an_interrupt_stops_between_chunks(capsys):

@@ -8,14 +8,37 @@ from samples import DOZEN
 import jaxord as jo
 
 
-@pytest.mark.parametrize(("link", "levels", "slope"), [("probit", 5, 2.5), ("logit", 4, 4), ("probit", 300, 1.5)])
-def test_posterior_mean_slopes_stay_near_maximum_likelihood(link, levels, slope):
-    rng = np.random.default_rng(0)
-    x, g = rng.normal(size=300), rng.integers(2, size=300)
-    latent = slope * x + g + (rng.normal if link == "probit" else rng.logistic)(size=300)
-    model = jo.Model("y ~ x + g", {"x": x, "g": g, "y": pd.qcut(latent, levels, labels=False)}, link=link)
-    posterior, best = (model.fit(method).summary().loc[["x", "g"]] for method in ("gibbs", "mle"))
-    assert ((posterior.estimate - best.estimate).abs() < 0.35 * posterior.sd).all()
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("link", "levels", "slope", "options"),
+    [
+        ("probit", 5, 2.5, {}),
+        ("logit", 4, 4, {}),
+        ("probit", 500, 1.5, {}),
+        slow("logit", 500, 3, {}),
+        slow("logit", 500, 2, {"scale": "g"}),
+        slow("logit", 500, 2, {"thresholds": "equidistant"}),
+        slow("logit", 100, 2, {"family": "sequential"}),
+        slow("logit", 100, 2, {"family": "adjacent"}),
+        slow("probit", 5, 2.5, {"scale": "g", "thresholds": "symmetric"}),
+        slow("logit", 5, 3, {"family": "adjacent"}),
+        slow("probit", 7, 2, {"family": "sequential", "thresholds": "equidistant"}),
+    ],
+    ids=str,
+)
+def test_posterior_mean_slopes_stay_near_maximum_likelihood(link, levels, slope, options, report):
+    rng, rows = np.random.default_rng(0), max(levels, 300)
+    x, g = rng.normal(size=rows), rng.integers(2, size=rows)
+    noise = (rng.normal if link == "probit" else rng.logistic)(size=rows) * (1 + g * ("scale" in options))
+    data = {"x": x, "g": g, "y": pd.qcut(slope * x + g + noise, levels, labels=False)}
+    model = jo.Model("y ~ x + g", data, link=link, **options)
+    posterior, best = (model.fit(method).summary().iloc[levels - 1 :] for method in ("gibbs", "mle"))
+    shift = ((posterior.estimate - best.estimate) / posterior.sd).abs().max()
+    report(f"{shift:.2f} SD")
+    assert shift < 0.35
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ from jax import Array
 from jaxord.core.derivatives import eta_derivatives
 from jaxord.core.likelihood import random_parts
 from jaxord.core.mixed.covariance import Roots
-from jaxord.core.mixed.modes import Effects, Precision, apply, group_information, group_sums, spread_of, with_effects
-from jaxord.core.problem import Params, Problem
+from jaxord.core.mixed.modes import Effects, Precision, apply, group_information, group_scores, spread_of, with_effects
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 
 
 class Guide(NamedTuple):
@@ -34,22 +35,27 @@ class Guide(NamedTuple):
 
     @staticmethod
     def at(problem: Problem, params: Params, roots: Roots, modes: Effects) -> "Guide":
-        center, factors, designs = params.flatten(), range(len(roots)), problem.rows.designs
+        center, factors = params.flatten(), range(len(roots))
         effects = with_effects(params, roots, modes).effects
 
         def scores(flat: Array) -> tuple[Effects, Array]:
             _, slope, curvature = eta_derivatives(problem, problem.unflatten(flat)._replace(effects=effects))
-            return tuple(group_sums(problem, f, slope[:, None] * designs[f]) for f in factors), curvature
+            return tuple(group_scores(problem, f, slope) for f in factors), curvature
 
         score, along, curvature = jax.linearize(scores, center, has_aux=True)
-        curvature = jnp.maximum(curvature, 0)
-        precision = Precision.of(problem, roots, curvature)
+        precision = Precision.of(problem, roots, curvature, upright=True)
+        information = tuple(
+            group_information(problem, f, problem.rows.terms(f), curvature, upright=True) for f in factors
+        )
 
         def pulls(score: Effects, effects: Effects, own: float) -> tuple[Effects, Effects]:
-            parts = random_parts(problem.rows, effects)
-            total = sum(parts[1:], parts[0])
-            alone = tuple(score[f] + own * drag(problem, f, curvature, total) for f in factors)
-            return alone, tuple(alone[f] - drag(problem, f, curvature, total - parts[f]) for f in factors)
+            itself = [score[f] + own * apply(information[f], effects[f]) for f in factors]
+            if len(factors) == 1:
+                return tuple(itself), tuple(itself)
+            drags = [drag(problem, f, curvature, effects) for f in factors]
+            return tuple(itself[f] + own * drags[f] for f in factors), tuple(
+                itself[f] + (own - 1) * drags[f] for f in factors
+            )
 
         def derivatives(direction: Array) -> tuple[Effects, Effects]:
             change = along(direction)
@@ -58,7 +64,6 @@ class Guide(NamedTuple):
 
         slopes = jax.lax.map(derivatives, jnp.eye(center.size, dtype=center.dtype))
         alone, jointly = jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), pulls(score, effects, 1.0), slopes)
-        information = tuple(group_information(problem, f, designs[f], curvature) for f in factors)
         return Guide(center, curvature, information, alone, jointly)
 
     def pull(self, table: Array, params: Params) -> Array:
@@ -71,6 +76,7 @@ class Guide(NamedTuple):
         return apply(spread, apply(spread.mT, apply(root.T, pull))), spread, apply(spread.mT[:, None], precision).mT
 
 
-def drag(problem: Problem, f: int, curvature: Array, eta: Array) -> Array:
-    """By how much adding `eta` to the rows lowers each group's pull."""
-    return group_sums(problem, f, (curvature * eta)[:, None] * problem.rows.designs[f])
+def drag(problem: Problem, f: int, curvature: Array, effects: Effects) -> Array:
+    """By how much the other factors' effects lower the pull on each of factor f's groups."""
+    parts = random_parts(problem.rows, effects)
+    return group_scores(problem, f, jnp.maximum(curvature, 0) * sum(parts[:f] + parts[f + 1 :]))

@@ -8,8 +8,8 @@ from jaxord.core.likelihood import random_parts, row_log_probs
 from jaxord.core.mixed.covariance import Roots, roots_of
 from jaxord.core.mixed.marginal import default_nodes, integrate_groups, log_marginals
 from jaxord.core.mixed.modes import Precision, apply, expand_effects, find_modes, no_effects
-from jaxord.core.problem import Params, Problem
-from jaxord.core.tracing import evolve
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 
 
 def unit_log_likelihoods(own: tuple[int, ...], units: int, unit: Array, problem: Problem, params: Params) -> Array:
@@ -26,7 +26,7 @@ def unit_log_likelihoods(own: tuple[int, ...], units: int, unit: Array, problem:
 
 
 def _shifted(problem: Problem, eta: Array | int) -> Problem:
-    return evolve(problem, rows=problem.rows._replace(offset=problem.rows.offset + eta))
+    return problem.with_rows(offset=problem.rows.offset + eta)
 
 
 def _gather_up(values: Array, inner: Array, outer: Array, size: int) -> Array:
@@ -43,8 +43,8 @@ def _two_levels(problem: Problem, params: Params, roots: Roots) -> Array:
     """Quadrature over each outer group's effect, around quadrature over the inner ones."""
     (inner, outer), (_, design), factor = problem.rows.codes, problem.rows.designs, problem.factors[1]
     modes = find_modes(problem, params, roots, no_effects(problem))
-    curvature = jnp.maximum(expand_effects(problem, params, roots, modes)[2], 0)
-    spread = jnp.linalg.cholesky(Precision.of(problem, roots, curvature).covariances(problem)[1])
+    curvature = expand_effects(problem, params, roots, modes)[2]
+    spread = jnp.linalg.cholesky(Precision.of(problem, roots, curvature, upright=True).covariances(problem)[1])
 
     def log_joint(u: Array) -> Array:
         given = _shifted(problem.with_factors((0,)), (design * apply(roots[1], u)[outer]).sum(1))

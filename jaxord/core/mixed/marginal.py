@@ -24,7 +24,8 @@ from jaxord.core.mixed.modes import (
     with_effects,
 )
 from jaxord.core.numerics import epsilon
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 
 
 def default_nodes(problem: Problem) -> int:
@@ -66,22 +67,21 @@ def log_marginals(
     def log_joint(u: Array) -> Array:
         return group_sums(problem, 0, problem.weights * row_log_probs(problem, with_effects(params, roots, (u,))))
 
-    return [
-        integrate_groups(log_joint, modes[0], Precision.of(problem, roots, jnp.maximum(curvature, 0)).spread, nodes)
-    ]
+    return [integrate_groups(log_joint, modes[0], Precision.of(problem, roots, curvature, upright=True).spread, nodes)]
 
 
 def expand_marginal(
-    problem: Problem, flat: Array, to_roots: Callable[[Array], Roots], nodes: int, order: int = 1
+    problem: Problem, free: Array, to_roots: Callable[[Array], Roots], nodes: int, order: int = 1
 ) -> Expansion:
-    """In the fixed parameters and the rest of `flat`: an exact gradient, and its differences for a Hessian."""
+    """In the free parameters: an exact gradient, and its differences for a Hessian."""
     copies = [
         1.0 if problem.rows.copies is None else jax.ops.segment_max(problem.rows.copies, codes, factor.size).clip(0)
         for codes, factor in zip(problem.rows.codes, problem.factors, strict=True)
     ]
 
-    def total(flat: Array, start: Effects) -> tuple[Array, Effects]:
-        params, roots = problem.unflatten(flat[: problem.num_fixed]), to_roots(flat[problem.num_fixed :])
+    def total(free: Array, start: Effects) -> tuple[Array, Effects]:
+        params, rest = problem.unpack(free)
+        roots = to_roots(rest)
         modes = find_modes(problem, params, roots, start)
         shares = log_marginals(problem, params, roots, modes, nodes, order)
         return jnp.stack([(count * share).sum() for count, share in zip(copies, shares, strict=True)]).sum(), modes
@@ -90,8 +90,8 @@ def expand_marginal(
         (value, modes), gradient = jax.value_and_grad(total, has_aux=True)(point, start)
         return modes, (value, gradient)
 
-    step = epsilon(flat) ** 0.42
-    points = flat + step * jnp.eye(flat.size + 1, flat.size, dtype=flat.dtype)
+    step = epsilon(free) ** 0.42
+    points = free + step * jnp.eye(free.size + 1, free.size, dtype=free.dtype)
     values, gradients = jax.lax.scan(visit, no_effects(problem), points)[1]
     hessian = (gradients[:-1] - gradients[-1]) / step
     return Expansion(values[-1], gradients[-1], (hessian + hessian.T) / 2)

@@ -12,7 +12,8 @@ from jaxord.core.derivatives import eta_derivatives
 from jaxord.core.groups import split
 from jaxord.core.mixed.covariance import Roots
 from jaxord.core.numerics import epsilon
-from jaxord.core.problem import Params, Problem
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
 
 Effects = tuple[Array, ...]
 """One (groups, q) array per factor."""
@@ -38,16 +39,36 @@ def group_sums(problem: Problem, f: int, values: Array) -> Array:
     return jax.ops.segment_sum(values, problem.rows.codes[f], problem.factors[f].size)
 
 
-def group_information(problem: Problem, f: int, design: Array, curvature: Array) -> Array:
-    return group_sums(problem, f, curvature[:, None, None] * design[:, :, None] * design[:, None, :])
+def group_scores(problem: Problem, f: int, slope: Array) -> Array:
+    """From the rows' `eta_derivatives` to the gradient in each group's effects."""
+    return group_sums(problem, f, slope.reshape(len(slope), -1) * problem.rows.terms(f))
+
+
+def group_information(problem: Problem, f: int, design: Array, curvature: Array, upright: bool = False) -> Array:
+    """With `upright`, there is no curvature of the wrong sign, as the cauchit link and effects on the scale give."""
+    pairs = design[:, :, None] * design[:, None, :]
+    if curvature.ndim == 1:
+        return group_sums(problem, f, (jnp.maximum(curvature, 0) if upright else curvature)[:, None, None] * pairs)
+    information = group_sums(problem, f, curvature * pairs)
+    if not upright:
+        return information
+    # Nearly every row is a saddle in eta and the log scale, so only a group's total can be judged.
+    values, vectors = jnp.linalg.eigh(jax.lax.stop_gradient(information))
+    wrong: Array = (vectors * jnp.minimum(values, 0)[:, None]) @ vectors.mT
+    return information - 2 * wrong
 
 
 def spread_of(precision: Array) -> Array:
-    """For each group, the upper triangular R whose R R' is the inverse of `precision`."""
-    if precision.shape[-1] == 1:
-        return jax.lax.rsqrt(precision)
-    identity = jnp.broadcast_to(jnp.eye(precision.shape[-1], dtype=precision.dtype), precision.shape)
-    return solve_triangular(jnp.linalg.cholesky(precision), identity, lower=True).mT
+    """For each group, the upper triangular R whose R R' is the inverse of `precision`.
+
+    It is Gram-Schmidt written out, because LAPACK would be called once per group.
+    """
+    columns: list[Array] = []
+    for j, column in enumerate(jnp.eye(precision.shape[-1], dtype=precision.dtype)):
+        weight = precision[..., None, j, :]
+        column = column - sum(earlier * apply(weight, earlier) for earlier in columns)
+        columns.append(column * jax.lax.rsqrt(apply(weight, column)))
+    return jnp.stack(columns, -1)
 
 
 def log_det(spread: Array) -> Array:
@@ -69,12 +90,12 @@ class Precision(NamedTuple):
     """The Cholesky factor of the others' (m, m) marginal precision."""
 
     @staticmethod
-    def of(problem: Problem, roots: Roots, curvature: Array) -> "Precision":
+    def of(problem: Problem, roots: Roots, curvature: Array, upright: bool = False) -> "Precision":
         first, others = elimination_order(problem)
         rows, factor = problem.rows, problem.factors[first]
-        loadings = [design @ root for design, root in zip(rows.designs, roots, strict=True)]
+        loadings = [rows.terms(f) @ root for f, root in enumerate(roots)]
         identity = jnp.eye(factor.terms, dtype=curvature.dtype)
-        spread = spread_of(identity + group_information(problem, first, loadings[first], curvature))
+        spread = spread_of(identity + group_information(problem, first, loadings[first], curvature, upright))
         if not others:
             return Precision(spread, spread[..., :0], identity[:0, :0])
 
@@ -84,7 +105,7 @@ class Precision(NamedTuple):
             for f, start in zip(others, starts, strict=True)
         ]
         index, values = jnp.concatenate(columns, 1), jnp.concatenate([loadings[f] for f in others], 1)
-        weighted = (curvature[:, None] * values)[:, None, :]
+        weighted = ((jnp.maximum(curvature, 0) if upright else curvature)[:, None] * values)[:, None, :]
         mine = apply(spread.mT[rows.codes[first]], loadings[first])
         where = (rows.codes[first][:, None, None], np.arange(factor.terms)[:, None], index[:, None, :])
         coupling = jnp.zeros((factor.size, factor.terms, m), values.dtype).at[where].add(mine[:, :, None] * weighted)
@@ -138,33 +159,33 @@ def _sizes(problem: Problem, which: list[int]) -> list[int]:
 def expand_effects(problem: Problem, params: Params, roots: Roots, u: Effects) -> tuple[Array, Effects, Array]:
     """The rows' weighted log-probabilities, the gradient in u of the joint log density, and the rows' curvatures."""
     log_prob, slope, curvature = eta_derivatives(problem, with_effects(params, roots, u))
-    sums = [group_sums(problem, f, slope[:, None] * design) for f, design in enumerate(problem.rows.designs)]
-    return log_prob, tuple(total @ root - part for total, root, part in zip(sums, roots, u, strict=True)), curvature
+    return log_prob, tuple(group_scores(problem, f, slope) @ root - u[f] for f, root in enumerate(roots)), curvature
 
 
 def find_modes(problem: Problem, params: Params, roots: Roots, start: Effects) -> Effects:
-    """Damped Newton, not to be differentiated."""
+    """Damped Newton, not to be differentiated. The groups of a lone factor each have their own step length."""
     problem, params, roots, start = jax.lax.stop_gradient((problem, params, roots, start))
-    eps = epsilon(problem.weights)
-    Search = tuple[Effects, Effects, Array, Array, Array]
+    eps, apart = epsilon(problem.weights), len(start) == 1
+    Search = tuple[Effects, Effects, Array, Array]
 
     def going(search: Search) -> Array:
-        _, step, _, length, count = search
-        return jnp.logical_or(count == 0, (length * length * squared_norm(step) > eps**0.66) & (count < 100))
+        _, step, _, count = search
+        return jnp.logical_or(count == 0, (squared_norm(step) > eps**0.66) & (count < 200))
 
     def climb(search: Search) -> Search:
-        u, step, best, length, count = search
-        trial = jax.tree.map(lambda a, b: a + length * b, u, step)
+        u, step, best, count = search
+        trial = jax.tree.map(jnp.add, u, step)
         log_prob, gradient, curvature = expand_effects(problem, params, roots, trial)
-        value = log_prob.sum() - squared_norm(trial) / 2
-        # Only the cauchit link has rows of the wrong curvature; ignoring them still leads uphill.
-        onward = Precision.of(problem, roots, jnp.maximum(curvature, 0)).solve(problem, gradient)
-        better = value >= best - 16 * eps * jnp.abs(value)
-        moved, stayed = (trial, onward, value, 1.0, count + 1), (u, step, best, length / 2, count + 1)
-        chosen: Search = jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
-        return chosen
+        if apart:
+            value = (group_sums(problem, 0, log_prob) - jnp.square(trial[0]).sum(1) / 2)[:, None]
+        else:
+            value = log_prob.sum() - squared_norm(trial) / 2
+        onward = Precision.of(problem, roots, curvature, upright=True).solve(problem, gradient)
+        better = value >= best - 16 * eps * (1 + jnp.abs(value))
+        moved, stayed = (trial, onward, value), (u, tuple(part / 2 for part in step), best)
+        u, step, best = jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
+        return u, step, best, count + 1
 
-    one = jnp.ones((), problem.weights.dtype)
-    first = (start, no_effects(problem), -jnp.inf * one, one, jnp.zeros((), jnp.int32))
-    u, step, _, length, _ = jax.lax.while_loop(going, climb, first)
-    return tuple(a + length * b for a, b in zip(u, step, strict=True))
+    unknown = jnp.full((len(start[0]), 1) if apart else (), -jnp.inf, problem.weights.dtype)
+    u, step, _, _ = jax.lax.while_loop(going, climb, (start, no_effects(problem), unknown, jnp.zeros((), jnp.int32)))
+    return tuple(map(jnp.add, u, step))

@@ -17,9 +17,10 @@ from jaxord.core.mixed.covariance import Roots, log_lkj, roots_from_free
 from jaxord.core.mixed.guide import Guide
 from jaxord.core.mixed.marginal import expand_marginal
 from jaxord.core.mixed.modes import Effects, apply, find_modes, log_det, no_effects, squared_norm, with_effects
-from jaxord.core.posterior import Gaussian, Posterior, approximate_by
+from jaxord.core.params import Params
+from jaxord.core.posterior import Gaussian, Posterior, approximate, approximate_by
 from jaxord.core.prior_density import log_sd_prior
-from jaxord.core.problem import Params, Problem
+from jaxord.core.problem import Problem
 from jaxord.core.tracing import compiled
 
 
@@ -43,13 +44,10 @@ class MixedPosterior(NamedTuple):
 
     def population(self, position: Array) -> tuple[Array, Params, Roots]:
         """The log prior with its Jacobian, the standard fixed parameters, and the roots."""
-        problem, free = self.problem, position[self.problem.num_fixed :]
-        log_prior, params = self.fixed.log_prior(position[: problem.num_fixed])
-        return (
-            log_prior + _log_covariance_prior(problem, self.fixed.basis, free),
-            params,
-            roots_from_free(problem.factors, free),
-        )
+        problem, fixed = self.problem, self.problem.num_fixed - self.problem.num_tied
+        log_prior, params = self.fixed.log_prior(position[:fixed])
+        log_prior += _log_covariance_prior(problem, self.fixed.basis, params, position[fixed:])
+        return log_prior, params, roots_from_free(problem.factors, position[fixed:])
 
     def _conditionals(self, params: Params, roots: Roots) -> list[tuple[Array, Array, Array]]:
         guide = self.guide
@@ -89,10 +87,14 @@ class GivenEffects(NamedTuple):
         return self.posterior.evaluate(position, self.e)
 
 
-def _log_covariance_prior(problem: Problem, basis: Basis, free: Array) -> Array:
+def _log_covariance_prior(problem: Problem, basis: Basis, params: Params, free: Array) -> Array:
     log_sd = free[: problem.num_sds]
     eta = 2.0 if problem.priors.corr is None else problem.priors.corr.eta
-    return log_sd_prior(problem, basis, jnp.exp(log_sd)) + log_sd.sum() + log_lkj(problem.factors, free, eta)
+    return log_sd_prior(problem, basis, params, jnp.exp(log_sd)) + log_sd.sum() + log_lkj(problem.factors, free, eta)
+
+
+def approximate_any(problem: Problem) -> tuple[Posterior | MixedPosterior, Gaussian]:
+    return approximate_mixed(problem) if problem.factors else approximate(problem)
 
 
 @compiled()
@@ -104,9 +106,6 @@ def approximate_mixed(problem: Problem) -> tuple[MixedPosterior, Gaussian]:
         return expand_marginal(standard, flat, to_roots, 1)
 
     fixed, gaussian = approximate_by(problem, expand, _log_covariance_prior)
-    params, roots = (
-        fixed.standard_params(gaussian.center[: problem.num_fixed]),
-        to_roots(gaussian.center[problem.num_fixed :]),
-    )
+    params, roots = fixed.standard_params(gaussian.center), to_roots(problem.unpack(gaussian.center)[1])
     modes = find_modes(fixed.problem, params, roots, no_effects(fixed.problem))
     return MixedPosterior(fixed, Guide.at(fixed.problem, params, roots, modes)), gaussian

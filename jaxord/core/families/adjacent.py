@@ -1,0 +1,85 @@
+"""The adjacent-category family."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.families.base import RowDerivatives, end_derivatives, log_tails_of, row_sums, running_sums
+from jaxord.core.links import Link
+from jaxord.errors import InputError
+
+
+class Adjacent:
+    """P(Y = k | Y is k or k + 1) = F(t_k). Under the logit link, log(P(Y = k) / P(Y = k + 1)) = t_k."""
+
+    ordered = False
+
+    def log_prob(self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
+        return _normalized(_log_odds(link, _distances(eta, cuts, scale)), y)[0]
+
+    def log_probs(self, link: Link, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
+        log_odds = _log_odds(link, _distances(eta, cuts, scale))
+        return _normalized(log_odds, running_sums(log_odds).argmin(-1))[1]
+
+    def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        return _tails(self.log_probs(link, eta, cuts))
+
+    def log_tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        return log_tails_of(self.log_probs(link, eta, cuts))
+
+    def derivatives(
+        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
+    ) -> tuple[Array, Array, RowDerivatives]:
+        t = _distances(eta, cuts, scale)
+        log_prob, log_probs = jax.lax.optimization_barrier(_normalized(_log_odds(link, t), y))
+        below, above = _tails(log_probs)
+        # The derivative in the log odds at cut k is P(Y > k), less one if y is above it.
+        residual = jnp.where(y[..., None] > jnp.arange(t.shape[-1]), -below, above)
+        slope, bend = (jnp.where(residual == 0, 0, part) for part in _log_odds_derivatives(link, t))
+        left, right = -slope * below, slope * above
+        return log_prob, t, RowDerivatives(None, slope * residual, left * right + bend * residual, None, (left, right))
+
+    def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
+        raise InputError("An adjacent-category model has no latent values; its residuals() serve the same end.")
+
+    def thresholds_for(self, link: Link, shares: Array) -> Array:
+        return link.quantile(shares[..., :-1] / (shares[..., :-1] + shares[..., 1:]))
+
+    def log_jacobian(self, link: Link, thresholds: Array) -> Array:
+        below, above = (link.log_side(thresholds, jnp.asarray(side)) for side in (True, False))
+        log_probs = self.log_probs(link, jnp.zeros((), thresholds.dtype), thresholds)
+        return log_probs.sum(-1) + (0 if link.logistic else (link.log_pdf(thresholds) - below - above).sum(-1))
+
+
+def _distances(eta: Array, cuts: Array, scale: Array | float) -> Array:
+    return (cuts - eta[..., None]) / jnp.expand_dims(scale, -1)
+
+
+def _log_odds(link: Link, t: Array) -> Array:
+    if link.logistic:
+        return t
+    # Kept finite, so that sums of them never meet inf - inf.
+    return jnp.clip(link.log_side(t, jnp.asarray(True)) - link.log_side(t, jnp.asarray(False)), -1e35, 1e35)
+
+
+def _log_odds_derivatives(link: Link, t: Array) -> tuple[Array, Array]:
+    if link.logistic:
+        return jnp.ones_like(t), jnp.zeros_like(t)
+    below, above = (end_derivatives(link, t, link.log_side(t, jnp.asarray(sign > 0)), sign) for sign in (1, -1))
+    return below[0] - above[0], below[1] - above[1]
+
+
+def _normalized(log_odds: Array, level: Array) -> tuple[Array, Array]:
+    """log P(Y = level), and every level's. Summing outwards from it keeps far cuts from costing it digits."""
+    index = jnp.arange(log_odds.shape[-1] + 1)
+    lower = index[:-1] < level[..., None]
+    ratios = running_sums(jnp.where(lower, log_odds, 0), reverse=True) - running_sums(jnp.where(lower, 0, log_odds))
+    most = jax.lax.stop_gradient(ratios.max(-1))
+    others = row_sums(jnp.where(index == level[..., None], 0, jnp.exp(ratios - most[..., None])))
+    log_prob = -most - jnp.log1p(others + jnp.expm1(-most))
+    return log_prob, ratios + log_prob[..., None]
+
+
+def _tails(log_probs: Array) -> tuple[Array, Array]:
+    probs = jnp.exp(log_probs)
+    return running_sums(probs)[..., 1:-1], running_sums(probs, reverse=True)[..., 1:-1]

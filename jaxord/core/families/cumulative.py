@@ -1,0 +1,80 @@
+"""The cumulative family: proportional odds, under the logit link."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.families.base import RowDerivatives, both_sides, end_derivatives
+from jaxord.core.links import Link
+
+
+def _pick(cuts: Array, index: Array) -> Array:
+    if cuts.ndim == 1:
+        return cuts.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    shape = jnp.broadcast_shapes(cuts.shape[:-1], index.shape)
+    cuts, index = jnp.broadcast_to(cuts, (*shape, cuts.shape[-1])), jnp.broadcast_to(index, shape)
+    return jnp.take_along_axis(cuts, index[..., None], -1, mode="clip")[..., 0]
+
+
+def _adjacent_cuts(y: Array, last: int) -> tuple[Array, Array]:
+    return jnp.clip(y - 1, 0, last), jnp.clip(y, 0, last)
+
+
+class Cumulative:
+    """P(Y <= k) = F(t_k): one latent value, cut into levels."""
+
+    ordered = True
+
+    def _interval(self, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> tuple[Array, Array, Array]:
+        last = cuts.shape[-1] - 1
+        low, high = (_pick(cuts, index) for index in _adjacent_cuts(y, last))
+        # The infinite ends go in last: (inf - eta) / scale has no finite gradient.
+        return (
+            jnp.where(y > 0, (low - eta) / scale, -jnp.inf),
+            jnp.where(y <= last, (high - eta) / scale, jnp.inf),
+            jnp.where((y > 0) & (y <= last), (high - low) / scale, jnp.inf),
+        )
+
+    def log_prob(self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
+        return link.log_interval(*self._interval(y, eta, cuts, scale))
+
+    def log_probs(self, link: Link, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
+        scale = jnp.expand_dims(scale, -1)
+        t, widths = (cuts - eta[..., None]) / scale, jnp.diff(cuts) / scale
+
+        def with_ends(values: Array, before: int, after: int, end: float) -> Array:
+            return jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(before, after)], constant_values=end)
+
+        return link.log_interval(
+            with_ends(t, 1, 0, -jnp.inf), with_ends(t, 0, 1, jnp.inf), with_ends(widths, 1, 1, jnp.inf)
+        )
+
+    def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        return both_sides(link, cuts - eta[..., None])
+
+    def log_tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        t = cuts - eta[..., None]
+        return link.log_side(t, jnp.asarray(True)), link.log_side(t, jnp.asarray(False))
+
+    def derivatives(
+        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
+    ) -> tuple[Array, Array, RowDerivatives]:
+        lower, upper, width = self._interval(y, eta, cuts, scale)
+        # Without the barrier XLA recomputes this, the dear part, for each derivative.
+        log_prob = jax.lax.optimization_barrier(link.log_interval(lower, upper, width))
+        down, down_curve = end_derivatives(link, lower, log_prob, -1)
+        up, up_curve = end_derivatives(link, upper, log_prob, 1)
+        cut = jnp.stack(_adjacent_cuts(y, cuts.shape[-1] - 1), -1)
+        parts = RowDerivatives(cut, jnp.stack([down, up], -1), jnp.stack([down_curve, up_curve], -1), -down * up)
+        t = jnp.stack([lower, upper], -1)
+        return log_prob, jnp.where(jnp.isinf(t), 0, t), parts
+
+    def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
+        lower, upper, _ = self._interval(y, jnp.zeros((), cuts.dtype), cuts)
+        return lower[..., None], upper[..., None]
+
+    def thresholds_for(self, link: Link, shares: Array) -> Array:
+        return link.quantile(jnp.cumsum(shares, -1)[..., :-1])
+
+    def log_jacobian(self, link: Link, thresholds: Array) -> Array:
+        return link.log_pdf(thresholds).sum(-1)

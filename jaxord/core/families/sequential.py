@@ -1,0 +1,61 @@
+"""The sequential family: stopping ratios."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.families.base import RowDerivatives, both_sides, end_derivatives, log_tails_of, row_sums
+from jaxord.core.links import Link
+
+
+class Sequential:
+    """P(Y = k | Y >= k) = F(t_k): a fresh latent value at each stage, which must clear it to go on."""
+
+    ordered = False
+
+    def _stages(self, y: Array, cuts: Array) -> tuple[Array, Array]:
+        """Whether a row reached each stage, and whether it stopped there."""
+        stage = jnp.arange(cuts.shape[-1], dtype=y.dtype)
+        return stage <= y[..., None], stage == y[..., None]
+
+    def log_prob(self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
+        reached, stopped = self._stages(y, cuts)
+        t = jnp.where(reached, cuts - eta[..., None], 0) / jnp.expand_dims(scale, -1)
+        return row_sums(jnp.where(reached, link.log_side(t, stopped), 0))
+
+    def log_probs(self, link: Link, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
+        t = (cuts - eta[..., None]) / jnp.expand_dims(scale, -1)
+        passed = jnp.cumsum(link.log_side(t, jnp.asarray(False)), -1)
+        none = jnp.zeros_like(t[..., :1])
+        stop = jnp.concatenate([link.log_side(t, jnp.asarray(True)), none], -1)
+        return jnp.concatenate([none, passed], -1) + stop
+
+    def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        stop, go_on = both_sides(link, cuts - eta[..., None])
+        above = jnp.cumprod(go_on, -1)
+        return jnp.cumsum(stop.at[..., 1:].multiply(above[..., :-1]), -1), above
+
+    def log_tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        return log_tails_of(self.log_probs(link, eta, cuts))
+
+    def derivatives(
+        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
+    ) -> tuple[Array, Array, RowDerivatives]:
+        reached, stopped = self._stages(y, cuts)
+        t = jnp.where(reached, cuts - eta[..., None], 0) / jnp.expand_dims(scale, -1)
+        stages = jax.lax.optimization_barrier(link.log_side(t, stopped))
+        gradient, curvature = end_derivatives(link, t, stages, jnp.where(stopped, 1, -1))
+        stages, gradient, curvature = (jnp.where(reached, part, 0) for part in (stages, gradient, curvature))
+        return row_sums(stages), t, RowDerivatives(None, gradient, curvature, None)
+
+    def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
+        reached, stopped = self._stages(y, cuts)
+        return jnp.where(reached & ~stopped, cuts, -jnp.inf), jnp.where(stopped, cuts, jnp.inf)
+
+    def thresholds_for(self, link: Link, shares: Array) -> Array:
+        at_risk = jax.lax.cumsum(shares, shares.ndim - 1, reverse=True)
+        return link.quantile((shares / at_risk)[..., :-1])
+
+    def log_jacobian(self, link: Link, thresholds: Array) -> Array:
+        later_stages = jnp.arange(thresholds.shape[-1], dtype=thresholds.dtype)[::-1]
+        return (link.log_pdf(thresholds) + later_stages * link.log_side(thresholds, jnp.asarray(False))).sum(-1)

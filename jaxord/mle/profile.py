@@ -1,0 +1,48 @@
+"""Points on the profile likelihood of one parameter."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.basis import standardize
+from jaxord.core.newton import MAX_ITERATIONS
+from jaxord.core.problem import Problem
+from jaxord.core.tracing import compiled
+from jaxord.mle.objective import Objective
+
+
+class ProfilePoint(NamedTuple):
+    value: Array
+    loglik: Array
+    slope: Array
+    """Of the profile log-likelihood, in `value`."""
+    position: Array
+    """A start for the next point."""
+
+
+@compiled("nodes")
+def pull(problem: Problem, nodes: int, start: Array, index: int, target: float, width: float) -> ProfilePoint:
+    """Maximises the likelihood times a narrow normal about `target`, in flat parameter number `index`.
+
+    Wherever that maximum falls, the other parameters are at their best for it, so it lies exactly on
+    the profile. One compiled program thus serves every parameter, however it depends on the free ones.
+    """
+    objective = Objective(*standardize(problem), nodes)
+
+    def value(free: Array) -> Array:
+        return objective.to_user(free).flatten()[index]
+
+    def spring(free: Array) -> Array:
+        return -jnp.square((value(free) - target) / width) / 2
+
+    # An SD of zero is stationary whatever pulls on it.
+    idle = jnp.pad(objective.is_sd, (start.size - objective.is_sd.size, 0)) & (jnp.abs(start) < 0.01)
+    end = jax.tree.map(lambda a: a[-1], objective.climb(start + 0.1 * idle, MAX_ITERATIONS, False, spring))
+    # The last step is taken on trust; next to a wall where curves cross it would go through.
+    step = end.step * (not problem.can_cross)
+    reached = value(end.position + step)
+    total = end.expansion.value + end.expansion.gradient @ step / 2
+    loglik = jnp.where(end.iterations < MAX_ITERATIONS, total - spring(end.position + step), jnp.nan)
+    return ProfilePoint(reached, loglik, (reached - target) / width**2, end.position)

@@ -1,0 +1,54 @@
+"""Runs a sampler and checks its draws."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jax import Array
+
+from jaxord import gibbs
+from jaxord.core.chains import check_count
+from jaxord.core.problem import Problem
+from jaxord.core.tracing import to_host
+from jaxord.errors import InputError
+from jaxord.frames import ModelFrame
+from jaxord.frames.limits import MAX_STORED_VALUES
+from jaxord.results.diagnostics import check_run
+from jaxord.results.estimability import check_range
+from jaxord.results.progress import progress_bar
+from jaxord.results.uncertainty import Draws
+
+
+def check_size(problem: Problem, draws: int, chains: int) -> None:
+    check_count("draws", draws, 1)
+    check_count("chains", chains, 1)
+    if (size := draws * chains * (problem.num_params + problem.num_effects)) > MAX_STORED_VALUES:
+        raise InputError(f"That would store {size:,} values, and the limit is {MAX_STORED_VALUES:,}. Draw fewer.")
+
+
+def sample(
+    frame: ModelFrame, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
+) -> tuple[Draws, dict[str, Any]]:
+    result, stats = draw(frame.merged[0], method, key, draws, chains, progress, options)
+    flat = result.head(len(frame.names)).flat
+    check_range(frame, flat)
+    check_run(frame.names, method, flat, stats)
+    return result, stats
+
+
+def draw(
+    problem: Problem, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
+) -> tuple[Draws, dict[str, Any]]:
+    run, target = _sampler(problem, method)
+    with progress_bar(method, progress) as report:
+        params, info = to_host(run(key, target, draws, chains, progress=report, **options))
+    return Draws(params.flatten(effects=True)), info._asdict()
+
+
+def _sampler(problem: Problem, method: str) -> tuple[Callable[..., Any], Any]:
+    if method == "nuts":
+        from jaxord import nuts  # NumPyro is slow to import
+
+        return nuts.run, problem
+    if method == "albert-chib":
+        return gibbs.run, gibbs.albert_chib(problem)
+    return gibbs.run, gibbs.blocked(problem.prior() if method == "prior" else problem)
