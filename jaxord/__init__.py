@@ -8,7 +8,7 @@ from jaxord.errors import FitError, FitWarning, InputError
 if TYPE_CHECKING:
     from jaxord import core, datasets, effects, gibbs, mle, nuts, plots, priors
     from jaxord.model import Model
-    from jaxord.results import Fit, agreement, compare, lr_test, ratings
+    from jaxord.results import Fit, agreement, compare, load, lr_test, ratings
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "datasets",
     "effects",
     "gibbs",
+    "load",
     "lr_test",
     "mle",
     "nuts",
@@ -31,7 +32,7 @@ __all__ = [
     "ratings",
 ]
 
-_HOMES = {"Model": "model"} | dict.fromkeys(["Fit", "agreement", "compare", "lr_test", "ratings"], "results")
+_HOMES = {"Model": "model"} | dict.fromkeys(["Fit", "agreement", "compare", "load", "lr_test", "ratings"], "results")
 
 
 def __getattr__(name: str) -> Any:

@@ -5,15 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from jaxord.core.prior_density import DEFAULT_LOG_SCALE_SD, default_scale
 from jaxord.core.problem import Problem
-from jaxord.errors import listing
 from jaxord.frames import ModelFrame
 from jaxord.results import Fit
+from jaxord.results.description import model_facts
+from jaxord.results.display import Described, Description
 from jaxord.results.fitting import fit_frame, sample_prior
 
 
-class Model:
+class Model(Described):
     """An ordinal regression. A positive coefficient moves the response towards higher levels.
 
     Args:
@@ -105,30 +105,5 @@ class Model:
         columns = {"at_risk": reached[:-1], "stopped": counts[:-1], "passed": reached[1:]}
         return pd.DataFrame(columns, pd.Index(self.frame.cutpoints, name="stage"))
 
-    def __repr__(self) -> str:
-        frame, problem = self.frame, self.problem
-        levels = [str(level) for level in frame.levels]
-        priors = {
-            "coef": f"default, Normal(0, {default_scale(problem.link):.3g}) per SD of the decorrelated predictors",
-            "thresholds": "default, a weak Dirichlet on the levels' shares",
-        }
-        if frame.scales:
-            priors["scale"] = f"default, Normal(0, {DEFAULT_LOG_SCALE_SD:g}) per SD of the decorrelated scale terms"
-        if frame.groupings:
-            priors["sd"] = f"default, HalfNormal({default_scale(problem.link):.3g}) on standardised random terms"
-        if frame.corr_names:
-            priors["corr"] = "default, LKJ(2)"
-        lines = {
-            "model": f"{problem.family} {problem.link}, {problem.structure} thresholds",
-            "levels": " < ".join(levels if len(levels) <= 12 else [*levels[:3], "...", *levels[-3:]]),
-            "data": f"{frame.units:,} units in {len(frame.data):,} rows"
-            + f", {frame.dropped:,} left out" * bool(frame.dropped),
-            "parallel": listing(frame.parallel_names, 12),
-            "nonparallel": listing(frame.nonparallel_names, 12),
-            "scale": listing(frame.scales.names if frame.scales else (), 12),
-            "random": "; ".join(
-                f"{listing(each.terms)} by {each.name} ({len(each.cells):,} groups)" for each in frame.groupings
-            ),
-            "priors": f"\n{'':15}".join(f"{name}: {prior}" for name, prior in (priors | dict(frame.priors)).items()),
-        }
-        return "\n".join([frame.formula, *(f"  {name:12} {text}" for name, text in lines.items() if text)])
+    def describe(self) -> Description:
+        return Description(self.frame.formula, model_facts(self.frame))

@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import oracle
 import pytest
+from scipy import special
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -34,3 +37,33 @@ def test_the_plain_average_ranks_two_films_the_wrong_way_round(tmp_path, capsys)
     runpy.run_path(EXAMPLES / "ratings.py")["main"](tmp_path)
     assert "First by the plain average: Pleasant. First by the model: Divisive." in capsys.readouterr().out
     assert (tmp_path / "ratings.png").stat().st_size > 0
+
+
+def run(name):
+    return runpy.run_path(EXAMPLES / f"{name}.py")["main"]()
+
+
+def test_the_power_analysis_matches_whiteheads_formula(capsys):
+    # Statistics in Medicine 12 (1993), 2257-2271, with the shares averaged over the arms.
+    ratios, cuts = np.array([1, 1.5, 2, 2.5]), special.logit([0.15, 0.4, 0.7, 0.9])
+    shares = sum(oracle.level_probs(cuts[:, None] - arm * np.log(ratios), "cumulative", "logit") for arm in (0, 1)) / 2
+    z = np.log(ratios) * np.sqrt(200 * (1 - (shares**3).sum(0)) / 12)
+    expected = special.ndtr(z - 1.96) + special.ndtr(-z - 1.96)
+    assert (np.abs(run("power") - expected) < oracle.Z_LIMIT * np.sqrt(expected * (1 - expected) / 500)).all()
+    assert "2,000 of 2,000 fits converged" in capsys.readouterr().out
+
+
+def test_the_network_nears_the_true_models_loss():
+    reached, best = run("network")
+    assert reached < best + 0.1 * (np.log(5) - best)
+
+
+def test_the_horseshoe_beats_maximum_likelihood_on_sparse_truth():
+    shrunk, plain = run("horseshoe")
+    assert shrunk < plain / 2
+
+
+def test_a_numpyro_model_recovers_its_truth():
+    draws = run("numpyro_model")
+    for name, truth in {"most": 3, "half_dose": 1.5, "thresholds": np.array([0, 1, 2.2])}.items():
+        assert (np.abs(np.mean(draws[name], 0) - truth) < oracle.Z_LIMIT * np.std(draws[name], 0)).all()

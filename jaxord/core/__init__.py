@@ -2,11 +2,11 @@
 
 from jaxord.core.distribution import log_prob, log_probs, probs, sample
 from jaxord.core.groups import Groups
-from jaxord.core.likelihood import log_likelihood, row_log_probs
 from jaxord.core.marginalization import Marginal, marginalize
 from jaxord.core.normal import truncated_normal
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
+from jaxord.core.regression import draw_latent, log_likelihood, row_log_probs, simulate
 from jaxord.core.status import Status
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Params",
     "Problem",
     "Status",
+    "draw_latent",
     "log_likelihood",
     "log_prob",
     "log_probs",
@@ -22,5 +23,6 @@ __all__ = [
     "probs",
     "row_log_probs",
     "sample",
+    "simulate",
     "truncated_normal",
 ]

@@ -9,7 +9,6 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 
-from jaxord.core.distribution import valid_codes
 from jaxord.core.mixed.covariance import Roots, sd_and_corr
 from jaxord.core.numerics import epsilon
 from jaxord.core.params import Params
@@ -118,11 +117,7 @@ def standardize(problem: Problem) -> tuple[Problem, Basis]:
         _whiten(jnp.where(used[:, None], part, 0), share, factor.same_block if free else np.eye(factor.terms))
         for part, factor in zip(map(problem.rows.terms, range(len(designs))), problem.factors, strict=True)
     ]
-    valid = valid_codes(y, problem.num_levels) & (weights >= 0)
-    for part, factor in zip(codes, problem.factors, strict=True):
-        valid &= valid_codes(part, factor.size)
-
-    q, offset, weights = Z.shape[1], jnp.where(used, offset, 0), jnp.where(valid, weights, jnp.nan)
+    q, offset, weights = Z.shape[1], jnp.where(used, offset, 0), jnp.where(problem.valid_rows(), weights, jnp.nan)
     if scale_design is not None:
         scale_design = random[0][0][:, designs[0].shape[1] :]
     designs = tuple(part[0][:, : given.shape[1]] for part, given in zip(random, designs, strict=True))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxord.core.likelihood import cells_per_row
+from jaxord.core.likelihood import pass_cost
 from jaxord.core.problem import Problem
 from jaxord.core.tracing import is_eager, namespace, to_host
 from jaxord.errors import InputError
@@ -27,7 +27,7 @@ def check_count(name: str, value: object, least: int, most: float = np.inf) -> N
 def chunk_length(problem: Problem, passes_per_draw: int) -> int:
     """Draws per chunk: enough to hide the cost of a call, few enough to answer Ctrl-C at once."""
     budget, longest = (1 << 23, 250) if jax.default_backend() == "cpu" else (1 << 30, 1000)
-    fits = budget // (passes_per_draw * problem.num_rows * cells_per_row(problem))
+    fits = budget // (passes_per_draw * pass_cost(problem))
     return next((n for n in (1000, 250, 125, 50, 25, 10) if n <= min(fits, longest)), 5)
 
 

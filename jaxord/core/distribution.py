@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 from jaxord.core.families import FAMILIES, Family
 from jaxord.core.links import LINKS, Link
 from jaxord.core.numerics import as_floats
-from jaxord.core.tracing import as_array, is_concrete
+from jaxord.core.tracing import as_array, check_key, is_concrete
 from jaxord.errors import InputError, listing, require_choice
 
 
@@ -38,6 +38,13 @@ def valid_codes(codes: Array, count: int) -> Array:
     return (codes >= 0) & (codes < count) & (codes == jnp.round(codes))
 
 
+def common_shape(names: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise InputError(f"The shapes of {names} do not broadcast: {shapes}.") from None
+
+
 def prepare(
     ordered: bool, eta: ArrayLike, thresholds: ArrayLike, scale: ArrayLike, y_shape: tuple[int, ...] = ()
 ) -> tuple[Array, Array, Array, Array]:
@@ -46,18 +53,18 @@ def prepare(
     if cuts.ndim == 0 or cuts.shape[-1] == 0:
         raise InputError(f"thresholds needs K - 1 values on its last axis, but has shape {cuts.shape}.")
     shapes = (y_shape, as_array(eta).shape, cuts.shape[:-1], as_array(scale).shape)
-    try:
-        np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise InputError(
-            f"The shapes of y, eta, thresholds (less its last axis) and scale do not broadcast: {shapes}."
-        ) from None
+    common_shape("y, eta, thresholds (less its last axis) and scale", *shapes)
+    for name, values in {"eta": eta, "thresholds": cuts, "scale": scale}.items():
+        if as_array(values).dtype.kind not in "biufV":
+            raise InputError(f"{name} must be numeric, but has dtype {as_array(values).dtype}.")
+        if is_concrete(values) and not np.isfinite(np.asarray(values)).all():
+            raise InputError(f"{name} has values that are NaN or infinite.")
     if ordered and is_concrete(cuts) and (np.diff(np.asarray(cuts)) < 0).any():
         raise InputError("The thresholds of a cumulative model must increase; these cross.")
     if is_concrete(scale) and (np.asarray(scale) <= 0).any():
         raise InputError("scale must be positive.")
     eta, cuts, scale = as_floats(eta, cuts, scale)
-    valid = scale > 0
+    valid = (scale > 0) & jnp.isfinite(eta)
     if ordered:
         valid &= (jnp.diff(cuts) >= 0).all(-1)
     return eta, cuts, scale, valid
@@ -106,5 +113,8 @@ def sample(
     shape: tuple[int, ...] | None = None,
 ) -> Array:
     """Draws levels, in `shape` or the arguments' broadcast shape. Where `probs` is NaN the code is -1."""
+    check_key(key)
     logits = log_probs(eta, thresholds, family, link, scale)
+    if shape is not None and common_shape("shape and the other arguments", shape, logits.shape[:-1]) != tuple(shape):
+        raise InputError(f"shape is {shape}, which cannot hold arguments of shape {logits.shape[:-1]}.")
     return jnp.where(jnp.isnan(logits).any(-1), -1, jax.random.categorical(key, logits, shape=shape))

@@ -95,3 +95,13 @@ def cells_per_row(problem: Problem) -> int:
     """The link evaluations or cuts that one row needs: the measure of its cost."""
     sees_every_cut = problem.family != "cumulative" or problem.can_cross
     return problem.num_levels - 1 if sees_every_cut else 1
+
+
+def pass_cost(problem: Problem) -> int:
+    return problem.num_rows * cells_per_row(problem)
+
+
+def newton_cost(problem: Problem, nodes: int = 1) -> int:
+    """In the same units, roughly, for a whole climb."""
+    grid = (3 + nodes ** problem.factors[0].terms // 8) if problem.factors else 1
+    return int(30 * pass_cost(problem) * problem.num_params * grid)

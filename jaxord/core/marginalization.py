@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxord.core.compilation import compiled
 from jaxord.core.distribution import look_up, prepare
 from jaxord.core.effects import Discrete, Distribution, MonteCarlo, Normal, Rule, point_masses
 from jaxord.core.numerics import as_floats
-from jaxord.core.tracing import as_array, compiled, evolve, sum_by_scan
+from jaxord.core.tracing import as_array, evolve, sum_by_scan
 from jaxord.errors import InputError
 
 T = TypeVar("T")

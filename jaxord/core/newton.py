@@ -11,6 +11,7 @@ from jax.scipy.linalg import cho_solve
 from jaxord.core.derivatives import Expansion
 from jaxord.core.numerics import epsilon
 from jaxord.core.status import Status
+from jaxord.core.tracing import replace_if
 
 MAX_ITERATIONS = 200
 
@@ -83,7 +84,7 @@ def factor_information(information: Array) -> tuple[Array, Array]:
     known, eps = jax.lax.stop_gradient(information), epsilon(information)
     concave = ~jnp.isnan(jnp.linalg.cholesky(known)).any()
 
-    def repair() -> Array:
+    def repair(known: Array) -> Array:
         diagonal = jnp.abs(jnp.diag(known))
         scale = jnp.sqrt(diagonal + eps * diagonal.max() + eps**2)
         values, vectors = jnp.linalg.eigh(known / jnp.outer(scale, scale))
@@ -91,7 +92,7 @@ def factor_information(information: Array) -> tuple[Array, Array]:
         repaired: Array = (vectors * jnp.maximum(jnp.abs(values), eps**0.5)) @ vectors.T
         return repaired
 
-    return jnp.linalg.cholesky(jnp.where(concave, information, jax.lax.cond(concave, lambda: known, repair))), concave
+    return jnp.linalg.cholesky(jnp.where(concave, information, replace_if(~concave, repair, known))), concave
 
 
 def _has_settled(state: Ascent, count: int | None = None) -> Array:

@@ -14,7 +14,7 @@ from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from jaxord.core.numerics import as_floats, epsilon, log_of, magnitude, open_uniform
-from jaxord.core.tracing import is_concrete
+from jaxord.core.tracing import as_array, check_key, is_concrete
 from jaxord.errors import InputError
 
 _PEAK = 1 / math.sqrt(2 * math.pi)
@@ -139,9 +139,13 @@ def truncated_normal(key: Array, lower: ArrayLike, upper: ArrayLike, shape: tupl
 
     `shape` defaults to the bounds' broadcast shape. Traced bounds in the wrong order give NaN.
     """
+    check_key(key)
+    try:
+        shape = np.broadcast_shapes(as_array(lower).shape, as_array(upper).shape, shape or ())
+    except ValueError:
+        raise InputError("The shapes of lower, upper and shape do not broadcast.") from None
     if is_concrete(lower, upper) and not np.all(np.less_equal(lower, upper)):
         raise InputError("truncated_normal needs lower <= upper, and neither may be NaN.")
     lower, upper = as_floats(lower, upper)
-    shape = jnp.broadcast_shapes(lower.shape, upper.shape, shape or ())
     draws = truncated_quantile(jax.random.uniform(key, shape, lower.dtype), lower, upper)
     return jnp.where(lower <= upper, draws, jnp.nan)

@@ -9,6 +9,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxord.core.basis import Basis, standardize
+from jaxord.core.compilation import compiled
 from jaxord.core.coordinates import Coordinates
 from jaxord.core.derivatives import Expansion, expand_likelihood, sampling_likelihood
 from jaxord.core.distribution import look_up
@@ -17,7 +18,6 @@ from jaxord.core.ordering import expand_barrier
 from jaxord.core.params import Params
 from jaxord.core.prior_density import log_prior_parts, with_default_thresholds
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled
 
 
 class Gaussian(NamedTuple):
@@ -55,6 +55,9 @@ class Posterior(NamedTuple):
 
     def standard_params(self, position: Array) -> Params:
         return self.coordinates.to_params(self.problem, position)[0]
+
+    def position_of(self, user: Params) -> Array:
+        return self.coordinates.to_position(self.problem, self.basis.to_standard(user))
 
     def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Params]:
         """The log density, and the parameters in the user's units.

@@ -23,6 +23,8 @@ def _store(prior: object, *, positive: tuple[str, ...] = (), **parameters: Any) 
             values = np.asarray(values, float)
             if not np.isfinite(values).all() or (name in positive and (values <= 0).any()):
                 raise InputError(f"{label} must be finite{' and positive' * (name in positive)}: {value!r}.")
+        elif name in positive:
+            values = jnp.where(values > 0, values, jnp.nan)
         vars(prior)[name] = values
 
 

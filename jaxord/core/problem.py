@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxord.core.distribution import look_up
+from jaxord.core.distribution import look_up, valid_codes
 from jaxord.core.groups import Factor, Groups, split
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
@@ -201,6 +201,13 @@ class Problem:
         rows = self.rows._replace(codes=codes, designs=designs, scale_design=self.rows.scale_design if which else None)
         return evolve(self, rows=rows, factors=tuple(self.factors[f] for f in which))
 
+    def valid_rows(self) -> Array:
+        """What the constructor could not check of traced values."""
+        valid = valid_codes(self.y, self.num_levels) & (self.weights >= 0)
+        for codes, factor in zip(self.rows.codes, self.factors, strict=True):
+            valid &= valid_codes(codes, factor.size)
+        return valid
+
     def level_counts(self) -> Array:
         weights = self.weights if self.rows.copies is None else self.weights * self.rows.copies
         return jax.ops.segment_sum(weights, self.y, self.num_levels)
@@ -225,6 +232,20 @@ class Problem:
         if not is_concrete(self.rows):
             return self
         return evolve(self, rows=pad_rows(self.rows, padded_size(self.num_rows)), weighted=True)
+
+    def with_spare_groups(self) -> "Problem":
+        """The same for the number of groups. A spare group has no rows, so its effects change nothing else."""
+        return evolve(self, factors=tuple(factor._replace(size=padded_size(factor.size)) for factor in self.factors))
+
+    def without_spares(self, per_group: Sequence[Any], axis: int) -> tuple[Any, ...]:
+        return tuple(np.take(part, range(f.size), axis) for part, f in zip(per_group, self.factors, strict=True))
+
+
+def check_problem(problem: object) -> None:
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a core.Problem, such as model.problem, not {type(problem).__name__}.")
+    if problem.y.ndim != 1:
+        raise InputError("This Problem holds a batch of data sets; take one at a time with jax.vmap.")
 
 
 def _factor(groups: Groups, design: Array, scale_design: Array | None) -> Factor:

@@ -1,22 +1,15 @@
 """Lets one piece of code run from Python and inside a caller's `jit`, `vmap` or `grad`."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast, dataclass_transform
+from typing import Any, TypeVar, cast, dataclass_transform
 
 import jax
 import numpy as np
 
-P = ParamSpec("P")
-T = TypeVar("T")
+from jaxord.errors import InputError
 
-# Optimisation level 1 compiles in half the time, and the code is as fast.
-_COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
-# XLA stops at 256-bit vectors unless told, and the likelihood is much faster on 512. JAX 0.10
-# computes a wrong arctangent at that width, so it is used only where it has been checked.
-if jax.__version_info__ >= (0, 12):
-    _COMPILER_OPTIONS["xla_cpu_prefer_vector_width"] = 512
+T = TypeVar("T")
 
 
 def is_concrete(*trees: object) -> bool:
@@ -30,28 +23,21 @@ def is_eager(*trees: object) -> bool:
     return is_concrete(trees, jax.device_put(0))
 
 
-def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """`jax.jit` that keeps the function's type, with the named arguments static."""
-
-    def decorate(function: Callable[P, T]) -> Callable[P, T]:
-        nested = jax.jit(function, static_argnames=static)
-        outermost = jax.jit(function, static_argnames=static, compiler_options=_COMPILER_OPTIONS)
-
-        @functools.wraps(function)
-        def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            # JAX takes compiler options only from the outermost `jit`.
-            return cast(T, (outermost if is_eager(args, kwargs) else nested)(*args, **kwargs))
-
-        return call
-
-    return decorate
-
-
 def branch(condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
     """`lax.cond`, except that a known condition leaves the other branch uncompiled."""
     if is_concrete(condition):
         return if_true() if condition else if_false()
-    return cast(T, jax.lax.cond(condition, if_true, if_false))
+    if_true = jax.jit(if_true)
+    blank = jax.tree.map(jax.numpy.zeros_like, jax.eval_shape(if_true))
+    return cast(T, replace_if(~condition, lambda _: if_false(), replace_if(condition, lambda _: if_true(), blank)))
+
+
+def replace_if(condition: Any, function: Callable[[T], T], value: T) -> T:
+    """`function(value)` or `value`. Unlike `lax.cond`, it is skipped under `vmap` too when no member needs it."""
+    result: T = jax.lax.while_loop(
+        lambda state: state[0], lambda state: (~state[0], function(state[1])), (condition, value)
+    )[1]
+    return result
 
 
 def repeat_while(condition: Callable[[T], Any], body: Callable[[T], T], state: T) -> T:
@@ -71,6 +57,19 @@ def sum_by_scan(function: Callable[[Any], T], items: Any) -> T:
         lambda total, item: (jax.tree.map(jax.numpy.add, total, function(item)), None), zero, items
     )[0]
     return total
+
+
+def is_key(value: object) -> bool:
+    """Whether this is one JAX key, typed or raw."""
+    if not isinstance(value, jax.Array | np.ndarray):
+        return False
+    typed = jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return bool(value.shape == () if typed else value.shape == (2,) and value.dtype == np.uint32)
+
+
+def check_key(key: object) -> None:
+    if not is_key(key):
+        raise InputError(f"key must be one JAX key, such as jax.random.key(0), not {key!r}.")
 
 
 def as_array(values: Any) -> Any:

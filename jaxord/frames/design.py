@@ -1,6 +1,7 @@
 """Terms to a design matrix, in a way that replays exactly on new data."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +38,7 @@ class Design:
     def build(terms: list[Term], frame: pd.DataFrame, intercept: bool = True) -> tuple["Design", Matrix]:
         columns = tuple(ColumnType.learn(frame[name], bare=bare) for name, bare in variables(terms).items())
         clean = _clean(columns, frame)
-        _check_size(terms, columns, len(frame))
+        _check_size(terms, clean)
         spec = ModelSpec(formula=Formula([_INTERCEPT] * intercept + terms), na_action="ignore", output="numpy")
         evaluated = _evaluate(spec, clean)
         spec = evaluated.model_spec
@@ -108,6 +109,12 @@ def _evaluate(spec: ModelSpec, clean: pd.DataFrame) -> Any:
             raise error.__cause__ from None
         text = [name for name, dtype in clean.dtypes.items() if dtype == "category" and name in str(error)]
         hint = "".join(f" Column '{name}' holds text: {listing(clean[name].cat.categories)}." for name in text)
+        if "extend beyond upper and/or lower bounds" in str(error):
+            error = ValueError(str(error).partition(". [")[0])
+            hint = (
+                ": a spline is not defined outside the range that it was fitted on. Stay within that range, or "
+                "write it as cr(x, df=...) or bs(x, df=..., extrapolation='extend')."
+            )
         raise InputError(f"{error}{hint}") from None
 
 
@@ -131,11 +138,21 @@ def _has_one_level(term: Term, spec: ModelSpec) -> bool:
     return any(len(state.get("categories", "..")) == 1 for state in states)
 
 
-def _check_size(terms: list[Term], columns: tuple[ColumnType, ...], rows: int) -> None:
-    sizes = {column.name: len(column.levels) for column in columns if column.levels}
-    widths = {str(term): math.prod(sizes.get(factor.expr, 1) for factor in term.factors) for term in terms}
+def _check_size(terms: list[Term], clean: pd.DataFrame) -> None:
+    """From an upper estimate of each factor's columns, before any is made."""
+
+    def width(factor: Factor) -> int:
+        if factor.eval_method is Factor.EvalMethod.LOOKUP:
+            return len(clean[factor.expr].cat.categories) if clean[factor.expr].dtype == "category" else 1
+        if factor.expr.startswith("C("):
+            plain = expression_variables(factor.expr)
+            return int(clean[plain[0]].nunique()) if re.match(r"C\(\s*(`[^`]*`|\w+)\s*[,)]", factor.expr) else 1
+        size = re.search(r"(?:\b(?:df|degree|levels)\s*=|^(?:bs|cr|cc|cs|poly)\([^,]*,)\s*([\d_]+)", factor.expr)
+        return int(size[1]) if size else 1
+
+    widths = {str(term): math.prod(map(width, term.factors)) for term in terms}
     if widths:
-        _refuse_if_large(sum(widths.values()), rows, f"'{max(widths, key=widths.__getitem__)}'")
+        _refuse_if_large(sum(widths.values()), len(clean), f"'{max(widths, key=widths.__getitem__)}'")
 
 
 def _refuse_if_large(width: int, rows: int, widest: str) -> None:

@@ -14,7 +14,7 @@ from jaxord.frames.columns import codes_in, observed_labels, reject_near_duplica
 from jaxord.frames.design import Design, Matrix
 from jaxord.frames.formula import RandomTerm
 from jaxord.frames.identifiability import check_columns
-from jaxord.frames.limits import MAX_COUPLED_EFFECTS, MAX_DESIGN_CELLS
+from jaxord.frames.limits import MAX_COUPLED_EFFECTS, MAX_DESIGN_CELLS, MAX_RANDOM_TERMS
 from jaxord.frames.table import require_columns, rows_of
 
 
@@ -38,6 +38,11 @@ class Grouping:
         terms = sorted(terms, key=lambda term: not term.intercept)
         designs = tuple(Design.build(term.terms, frame, term.intercept)[0] for term in terms)
         widths = [design.intercept + len(design.names) for design in designs]
+        if sum(widths) > MAX_RANDOM_TERMS:
+            raise InputError(
+                f"'{':'.join(columns)}' has {sum(widths):,} random terms, and the limit is {MAX_RANDOM_TERMS}. "
+                "For a factor of many levels, write (1 | group:factor)."
+            )
         blocks = [size for term, n in zip(terms, widths, strict=True) for size in ([n] if term.correlated else [1] * n)]
         return Grouping(columns, labels, cells, designs, tuple(blocks))
 

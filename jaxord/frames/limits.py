@@ -1,8 +1,16 @@
 """Sizes past which jaxord refuses at once, before it takes the memory. docs/data.md lists them."""
 
+from jaxord.errors import InputError
+
 MAX_LEVELS = 2_000
 MAX_PARAMETERS = 5_000
 MAX_DESIGN_CELLS = 500_000_000
 MAX_COUPLED_EFFECTS = 3_000
 """The effects of all factors but the largest, which share one dense matrix."""
 MAX_STORED_VALUES = 500_000_000
+MAX_RANDOM_TERMS = 20
+
+
+def check_output(values: int, remedy: str) -> None:
+    if values > MAX_STORED_VALUES:
+        raise InputError(f"That would store {values:,} values, and the limit is {MAX_STORED_VALUES:,}. {remedy}")

@@ -6,26 +6,35 @@ from functools import cached_property
 from itertools import combinations, pairwise
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
-from formulaic.parser.types import Term
 from numpy.typing import NDArray
 
 from jaxord.core.distribution import look_up
+from jaxord.core.likelihood import cells_per_row
 from jaxord.core.priors import Density, Priors
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows
 from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, listing, require_choice
+from jaxord.frames.arguments import nonparallel_columns, plain_terms, terms_as_text
 from jaxord.frames.columns import holds_numbers, in_bins
 from jaxord.frames.design import Design
 from jaxord.frames.formula import expression_variables, parse_formula, variables
 from jaxord.frames.grouping import Grouping, build_groupings, lies_within
 from jaxord.frames.identifiability import check_columns, check_scale
-from jaxord.frames.limits import MAX_PARAMETERS
+from jaxord.frames.limits import MAX_DESIGN_CELLS, MAX_PARAMETERS
 from jaxord.frames.merging import merge_rows
 from jaxord.frames.response import Response, check_lost_labels, read_levels, read_response
-from jaxord.frames.table import as_pandas, complete_rows, require_columns
+from jaxord.frames.table import (
+    as_pandas,
+    check_not_shifted,
+    column_names,
+    complete_rows,
+    require_columns,
+    without_padding,
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,7 +52,9 @@ class ModelFrame:
     groupings: tuple[Grouping, ...]
     priors: Mapping[str, Any]
     weights: str | None
-    """The column, if there is one."""
+    scale: str | None
+    columns: tuple[str, ...]
+    """Those of `data` that the model uses."""
     problem: Problem
     """One row per entry of `response`."""
 
@@ -69,7 +80,8 @@ class ModelFrame:
         given, levels = as_pandas(data), read_levels(levels)
         parsed = parse_formula(formula, list(given.columns))
         outcomes = list(parsed.counts) or expression_variables(parsed.response)
-        scale_terms = _scale_terms(scale, given)
+        scale = None if scale is None else terms_as_text("scale", scale, "terms")
+        scale_terms = [] if scale is None else plain_terms("scale", scale, given)
         random_terms = [term for bar in parsed.random for term in bar.terms]
         predictors = list(variables(parsed.terms + parsed.offsets + scale_terms + random_terms))
         predictors += [name for bar in parsed.random for name in bar.group]
@@ -78,7 +90,8 @@ class ModelFrame:
         if not outcomes:
             raise InputError(f"The response '{parsed.response}' uses no column.")
         used = outcomes + predictors + ([] if weights is None else [weights])
-        require_columns(given, used)
+        require_columns(given := without_padding(given, used), used)
+        check_not_shifted(given, used)
         check_lost_labels(parsed, given, levels)
         frame = complete_rows(given, used, missing).copy()
         if frame.empty:
@@ -104,11 +117,23 @@ class ModelFrame:
         weight = response.weight if weights is not None or response.is_table else None
         shift, count = None if offsets is None else offset.sum(1), len(response.levels)
         problem = Problem(matrix, response.code, count, family, link, weight, None, shift, None, groups, W, thresholds)
-        parallel, dropped = np.zeros(len(design.names), bool), len(given) - len(frame)
         built = ModelFrame(
-            formula, frame, dropped, response, design, offsets, scales, parallel, groupings, {}, weights, problem
+            formula=formula,
+            data=frame,
+            dropped=len(given) - len(frame),
+            response=response,
+            design=design,
+            offsets=offsets,
+            scales=scales,
+            varies=np.zeros(len(design.names), bool),
+            groupings=groupings,
+            priors={},
+            weights=weights,
+            scale=scale,
+            columns=tuple(dict.fromkeys(used)),
+            problem=problem,
         )
-        return built.with_nonparallel(_nonparallel_columns(nonparallel, design, frame), priors or {})
+        return built.with_nonparallel(nonparallel_columns(nonparallel, design, frame), priors or {})
 
     def with_nonparallel(self, varies: NDArray[np.bool_], priors: Any) -> "ModelFrame":
         """The same data, with these columns of the design nonparallel."""
@@ -119,6 +144,11 @@ class ModelFrame:
         problem = self.problem.with_rows(X=X, Z=Z)
         if problem.num_fixed > MAX_PARAMETERS:
             raise InputError(f"The model has {problem.num_fixed:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
+        if (cells := problem.num_rows * cells_per_row(problem)) > MAX_DESIGN_CELLS:
+            raise InputError(
+                f"Every row of this model meets every cutpoint, which makes {cells:,} cells; the limit is "
+                f"{MAX_DESIGN_CELLS:,}. Merge levels, or use a parallel cumulative model."
+            )
         check_scale(problem, self.scale_names)
         return dataclasses.replace(self, varies=varies, problem=problem)._with_priors(priors)
 
@@ -235,6 +265,12 @@ class ModelFrame:
             return rows
         return pd.MultiIndex.from_arrays([rows, pd.Index(self.levels)[self.response.code]], names=["row", "level"])
 
+    def rows_to_predict(self, new: Any) -> pd.DataFrame:
+        data = self.data if new is None else without_padding(as_pandas(new), self.columns)
+        if len(data) == 0:
+            raise InputError("There are no rows to predict.")
+        return data
+
     def at(self, frame: pd.DataFrame, weights: Any = None, *, designs: bool = False, codes: bool = False) -> Problem:
         """The problem at other rows, whose response is not known. It has the random parts that are asked for."""
         X, Z = _split(self.design.matrix(frame), self.varies)
@@ -245,7 +281,9 @@ class ModelFrame:
             tuple(grouping.codes(frame) for grouping in self.groupings if codes),
             tuple(grouping.matrix(frame) for grouping in self.groupings if designs),
         )
-        return evolve(self.problem, rows=Rows(*arrays), priors=Priors())
+        # Without codes the number of groups is of no account, and must not cause a compilation.
+        factors = tuple(factor if codes else factor._replace(size=0) for factor in self.problem.factors)
+        return evolve(self.problem, rows=Rows(*arrays), priors=Priors(), factors=factors)
 
     def binned(self, name: str, bins: int, most_values: int) -> pd.Series:
         """A column of the data, with many distinct numbers put in bins of about equal weight."""
@@ -257,12 +295,12 @@ class ModelFrame:
 
     def counts(self, by: str | Sequence[str] | pd.Series | None = None) -> pd.DataFrame:
         """Units at each level, overall or for each value of `by`."""
-        if by is None:
+        if not isinstance(by, pd.Series) and not column_names("by", by):
             keys = [np.full(len(self.response.row), "all")]
         elif isinstance(by, pd.Series):
             keys = [by.iloc[self.response.row].reset_index(drop=True)]
         else:
-            require_columns(self.data, names := [by] if isinstance(by, str) else list(by))
+            require_columns(self.data, names := column_names("by", by))
             keys = [self.data[name].iloc[self.response.row].reset_index(drop=True) for name in names]
         totals = pd.Series(self.response.weight).groupby([*keys, self.response.code], observed=True, dropna=False).sum()
         table = totals.unstack(fill_value=0).reindex(columns=range(len(self.levels)), fill_value=0)
@@ -274,31 +312,17 @@ def _split(matrix: NDArray[np.float64], varies: NDArray[np.bool_]) -> tuple[Any,
     return np.ascontiguousarray(matrix[:, ~varies] if varies.any() else matrix), matrix[:, varies]
 
 
-def _as_terms(argument: str, given: Any, frame: pd.DataFrame, allowed: str) -> list[Term]:
-    if isinstance(given, list | tuple) and all(isinstance(term, str) for term in given):
-        given = " + ".join(given) or "1"
-    if not isinstance(given, str):
-        raise InputError(f"{argument} must be {allowed}, such as 'x + g', not {given!r}.")
-    parsed = parse_formula("y ~ " + given.strip().removeprefix("~"), list(frame.columns))
-    if parsed.random or parsed.offsets:
-        hint = " jo.ratings gives each group its own SD, pooled or not." * (argument == "scale")
-        raise InputError(f"{argument} takes plain terms, not random terms or offsets: {given!r}.{hint}")
-    return parsed.terms
-
-
-def _scale_terms(given: Any, frame: pd.DataFrame) -> list[Term]:
-    return [] if given is None else _as_terms("scale", given, frame, "terms")
-
-
 def _scale_names(scales: Design | None) -> list[str]:
     return [f"scale:{name}" for name in (scales.names if scales else ())]
 
 
-def _nonparallel_columns(given: Any, design: Design, frame: pd.DataFrame) -> NDArray[np.bool_]:
-    if given is None or isinstance(given, bool | np.bool_):
-        return np.full(len(design.names), bool(given))
-    chosen = _as_terms("nonparallel", given, frame, "True or some of the formula's terms")
-    if unknown := [str(term) for term in chosen if term not in design.terms]:
-        known = dict.fromkeys(map(str, design.terms))
-        raise InputError(f"nonparallel names {listing(unknown)}, but the formula's terms are {listing(known, 20)}.")
-    return np.array([term in chosen for term in design.terms], bool)
+def same_model(first: ModelFrame, second: ModelFrame) -> bool:
+    """In form and in data, as after saving and loading."""
+    forms: Any = [jax.tree.structure(each.problem) for each in (first, second)]
+    return first is second or (
+        forms[0] == forms[1] and jax.tree.all(jax.tree.map(_close, first.problem, second.problem))
+    )
+
+
+def _close(a: Any, b: Any) -> bool:
+    return a.shape == b.shape and bool(np.allclose(a, b, 1e-9, 1e-12 * np.abs(a).max(initial=0)))

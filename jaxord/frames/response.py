@@ -25,6 +25,7 @@ from jaxord.frames.table import rows_of
 
 # Labels that people use for a level and that pandas reads as missing.
 _LOOK_MISSING = {"none", "na", "n/a", "null", "nan"}
+_TOTALS = {"total", "totals", "all", "sum", "overall"}
 
 
 class Response(NamedTuple):
@@ -76,6 +77,7 @@ def read_response(
         if levels and set(levels) == set(formula.counts) and levels != formula.counts:
             raise InputError("counts(...) and levels give different orders; list the columns lowest first.")
         table = np.column_stack([_read_weights(frame[name]) * weight for name in formula.counts])
+        _check_no_total(table, frame)
         row, code = np.nonzero(table)
         response = Response("level", levels or formula.counts, row, code, table[row, code], is_table=True)
     else:
@@ -92,6 +94,16 @@ def read_response(
             "the response has 1 level, and needs at least 2."
         )
     return response
+
+
+def _check_no_total(table: Any, frame: pd.DataFrame) -> None:
+    """A table's row of totals would count every unit twice."""
+    for row in (0, -1) if len(table) > 2 else ():
+        if np.count_nonzero(table.any(1)) > 2 and np.allclose(2 * table[row], table.sum(0), 1e-9, 0):
+            message = f"The counts in row {frame.index[row]} are the sums of all the others, as in a row of totals."
+            if any(set(spelling_key(cell).split()) & _TOTALS for cell in [frame.index[row], *frame.iloc[row]]):
+                raise InputError(f"{message} Leave it out.")
+            warn(f"{message} If it is one, leave it out.")
 
 
 def _evaluate(source: str, frame: pd.DataFrame) -> pd.Series:

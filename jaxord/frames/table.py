@@ -1,7 +1,7 @@
 """A user's frame as pandas: finding its columns, and its complete rows."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -14,11 +14,13 @@ from jaxord.errors import InputError, listing
 
 def as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
+        if data.columns.nlevels > 1:
+            raise InputError("The data's columns have a header of several rows. Give each column one name first.")
         return data
     if isinstance(data, Mapping):
         try:
             return pd.DataFrame(data, index=[0] if all(map(np.isscalar, data.values())) else None)
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise InputError(f"The dict is not a table: {error}.") from None
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
@@ -32,16 +34,35 @@ def as_pandas(data: Any) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def column_names(argument: str, given: Any) -> list[Any]:
+    """An argument that names no column, one or several."""
+    names = [] if given is None else list(given) if isinstance(given, list | tuple | pd.Index) else [given]
+    if not all(isinstance(name, str | int) and not isinstance(name, bool) for name in names):
+        raise InputError(f"{argument} must be the name of a column, or a list of names, not {type(given).__name__}.")
+    return list(dict.fromkeys(names))
+
+
+def without_padding(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Finds the named columns under headers with stray outer spaces, where only one header fits."""
+    bare = [column.strip() if isinstance(column, str) else column for column in frame.columns]
+    padded = {
+        frame.columns[bare.index(name)]: name for name in names if name not in frame.columns and bare.count(name) == 1
+    }
+    return frame.rename(columns=padded) if padded else frame
+
+
 def require_columns(frame: pd.DataFrame, names: Sequence[str]) -> None:
     found = [str(column) for column in frame.columns]
     for name in names:
+        if not isinstance(name, Hashable):
+            raise InputError(f"A column is given by its name, not as a {type(name).__name__}.")
         if name not in frame.columns:
             by_key = {column.strip().casefold(): column for column in found}
             near = difflib.get_close_matches(str(name).casefold(), by_key, n=1, cutoff=0.5)
             hint = f" The nearest is '{by_key[near[0]]}'." if near else ""
             if len(found) == 1 and any(mark in found[0] for mark in ";\t,|"):
                 hint += " The file may have been read with the wrong separator: see `sep`."
-            elif any(column.startswith("Unnamed: ") for column in found[1:]):
+            elif len(found) == 1 or any(column.startswith("Unnamed: ") for column in found[1:]):
                 hint += " If the file has a title above its header, see `skiprows`."
             elif near and not by_key[near[0]].replace(".", "_").isidentifier():
                 hint += " In a formula, such a name goes in backticks."
@@ -91,3 +112,17 @@ def complete_rows(frame: pd.DataFrame, names: Sequence[str], missing: str) -> pd
                 "labels such as None or NA there, read it with keep_default_na=False."
             )
     return frame[~incomplete]
+
+
+def check_not_shifted(frame: pd.DataFrame, names: Sequence[str]) -> None:
+    """If each row of a file has more fields than its header, pandas makes the first ones the index, unasked.
+
+    Every column then holds its neighbour's values. A separator at the end of each row leaves this trace.
+    """
+    last, index = frame.columns[-1], frame.index
+    from_file = index.name is None and not isinstance(index, pd.RangeIndex)
+    if from_file and len(frame) and last in names and frame[last].isna().all():
+        raise InputError(
+            f"Column '{last}' is empty and the index is not the usual one. If the file's rows end with a "
+            "separator, pandas has moved every column one to the left: read it with index_col=False."
+        )

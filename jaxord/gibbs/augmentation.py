@@ -5,7 +5,8 @@ a cumulative threshold can only move within a gap that shrinks like 1 / n, so th
 """
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,17 +14,19 @@ import numpy as np
 from jax import Array
 
 from jaxord.core.basis import standardize
+from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.latent import draw_latent
+from jaxord.core.likelihood import newton_cost
 from jaxord.core.mixed.modes import no_effects
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior, approximate
 from jaxord.core.prior_density import log_prior_parts, log_sd_prior
-from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled, evolve, is_concrete
+from jaxord.core.problem import Problem, check_problem
+from jaxord.core.tracing import evolve, is_concrete
 from jaxord.errors import InputError
-from jaxord.gibbs.coefficients import Regression, coefficient_step, prepare_regression
+from jaxord.gibbs.coefficients import Regression, coefficient_step, gram_matrix, prepare_regression
 from jaxord.gibbs.intercepts import intercept_step, sd_step
-from jaxord.gibbs.state import Info
+from jaxord.gibbs.state import Info, starting_params
 from jaxord.gibbs.thresholds import threshold_step
 
 
@@ -44,12 +47,21 @@ class AlbertChib(NamedTuple):
     def problem(self) -> Problem:
         return self.posterior.problem
 
+    def init(self, position: Params | Array, rng_key: Array | None = None) -> AugmentedState:
+        """Starts at these parameters or, given a key, more dispersed than the posterior."""
+        params = starting_params(self.problem, position)
+        if params is None:
+            return self._disperse(position)
+        params = params._replace(effects=params.effects or no_effects(self.problem))
+        return self._state(params.with_fixed(self.posterior.basis.to_standard(params)))
+
     @compiled()
-    def init(self, key: Array) -> AugmentedState:
-        """A start that is more dispersed than the posterior."""
+    def _disperse(self, key: Any) -> AugmentedState:
         standard = self.posterior.standard_params(self.gaussian.disperse(key))
         if self.problem.factors:
             log_sd = jax.random.uniform(jax.random.fold_in(key, 1), (self.problem.num_sds,), standard.coef.dtype, -1, 1)
+            # Invalid data has made the fixed parameters NaN, and the rest must not look better.
+            log_sd += 0 * standard.thresholds[0]
             standard = standard._replace(sd=jnp.exp(log_sd), corr=log_sd[:0], effects=no_effects(self.problem))
         return self._state(standard)
 
@@ -81,30 +93,41 @@ class AlbertChib(NamedTuple):
 
 def albert_chib(problem: Problem) -> AlbertChib:
     """The textbook sampler. A model that it cannot sample exactly raises `InputError`."""
-    if problem.link != "probit":
-        raise _refusal(f"needs the probit link, not {problem.link}")
-    if problem.family == "adjacent":
-        raise _refusal("needs latent values, which an adjacent-category model does not have")
-    if problem.num_scales or problem.num_tied or problem.prior_only:
-        raise _refusal("has no conjugate step for scale terms, structured thresholds or the prior alone")
-    if problem.can_cross:
-        raise _refusal("cannot keep the curves of a nonparallel cumulative model from crossing")
-    if any(factor.terms > 1 or not factor.intercept or factor.size < 2 for factor in problem.factors):
-        raise _refusal("takes random intercepts, of two groups or more, but not random slopes")
+    check_problem(problem)
+    check_conjugate(problem, _refusal)
     problem = problem.by_unit(_refusal)
     if is_concrete(problem.y) and not np.isin([0, problem.num_levels - 1], problem.y).all():
         raise _refusal("needs an observation in the lowest and in the highest level")
-    return _albert_chib(problem.padded())
+    with sized_for(newton_cost(problem := problem.padded())):
+        return _albert_chib(problem)
+
+
+def check_conjugate(problem: Problem, refusal: Callable[[str], InputError]) -> None:
+    if problem.link != "probit":
+        raise refusal(f"needs the probit link, not {problem.link}")
+    if problem.family == "adjacent":
+        raise refusal("needs latent values, which an adjacent-category model does not have")
+    if problem.num_scales or problem.num_tied or problem.prior_only:
+        raise refusal("has no conjugate step for scale terms, structured thresholds or the prior alone")
+    if problem.can_cross:
+        raise refusal("cannot keep the curves of a nonparallel cumulative model from crossing")
+    if any(factor.terms > 1 or not factor.intercept or factor.size < 2 for factor in problem.factors):
+        raise refusal("takes random intercepts, of two groups or more, but not random slopes")
 
 
 @compiled()
 def _albert_chib(problem: Problem) -> AlbertChib:
+    # Without its end levels a threshold has no interval to move in, which traced data can only report as NaN.
+    problem = problem.with_rows(
+        weights=jnp.where(problem.level_counts()[:: problem.num_levels - 1].all(), problem.weights, jnp.nan)
+    )
     posterior, gaussian = approximate(problem.with_factors(()))
     if problem.factors:
         standard, basis = standardize(evolve(problem, priors=posterior.problem.priors))
         posterior = posterior._replace(problem=standard, basis=basis)
     regression = prepare_regression(
         posterior.problem,
+        gram_matrix(posterior.problem),
         lambda params: log_prior_parts(posterior.problem, posterior.basis, params),
         posterior.standard_params(gaussian.center),
     )

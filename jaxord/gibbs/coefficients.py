@@ -37,12 +37,15 @@ def units_at_risk(problem: Problem) -> Array:
     return (stages <= problem.y[:, None]) * problem.weights[:, None]
 
 
-def prepare_regression(problem: Problem, log_prior: LogPriorParts, anywhere: Params) -> Regression:
+def gram_matrix(problem: Problem) -> Array:
     at_risk = units_at_risk(problem)
-    moves = jnp.eye(problem.num_fixed, dtype=at_risk.dtype)
+    return assemble_hessian(problem.rows, RowDerivatives(None, at_risk, at_risk, None), at_risk.shape[1])
+
+
+def prepare_regression(problem: Problem, gram: Array, log_prior: LogPriorParts, anywhere: Params) -> Regression:
+    moves = jnp.eye(problem.num_fixed, dtype=gram.dtype)
     if problem.family == "cumulative":
         moves = block_diag(jnp.ones_like(anywhere.thresholds)[:, None], jnp.eye(problem.num_slopes, dtype=moves.dtype))
-    gram = assemble_hessian(problem.rows, RowDerivatives(None, at_risk, at_risk, None), at_risk.shape[1])
     prior = -jax.hessian(lambda flat: log_prior(problem.unflatten(flat))[0])(anywhere.flatten())
     factor = jnp.linalg.cholesky(gram + moves.T @ prior @ moves)
     return Regression(moves, solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True).T)

@@ -12,16 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.core.compilation import compiled
 from jaxord.core.mixed.posterior import approximate_any
+from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior
-from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled
+from jaxord.core.problem import Problem, check_problem
 from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.independence import independence_step, independence_steps
 from jaxord.gibbs.mixed import MixedBlocked
+from jaxord.gibbs.moves import jump_and_glide
 from jaxord.gibbs.recentering import overlaps
-from jaxord.gibbs.state import Info, State
-from jaxord.gibbs.sweeps import jump_and_glide
+from jaxord.gibbs.state import Info, State, starting_params
 
 
 class Blocked(NamedTuple):
@@ -33,10 +34,15 @@ class Blocked(NamedTuple):
     step_size: Array
     """Of the Hamiltonian step."""
 
+    def init(self, position: Params | Array, rng_key: Array | None = None) -> State:
+        """Starts at these parameters or, given a key, more dispersed than the posterior."""
+        params = starting_params(self.posterior.problem, position)
+        return self._start(position if params is None else params)
+
     @compiled()
-    def init(self, key: Array) -> State:
-        """A start that is more dispersed than the posterior."""
-        return State.at(self.posterior, self.gaussian.disperse(key))
+    def _start(self, where: Params | Array) -> State:
+        position = self.posterior.position_of(where) if isinstance(where, Params) else self.gaussian.disperse(where)
+        return State.at(self.posterior, position)
 
     def jump(self, key: Array, state: State) -> tuple[State, Info]:
         return independence_step(key, self.posterior, self.gaussian, self.heavy_share, state)
@@ -50,7 +56,11 @@ class Blocked(NamedTuple):
 
 def blocked(problem: Problem) -> Blocked | MixedBlocked:
     """The collapsed sampler, for every family and link."""
-    problem = problem.padded()
+    check_problem(problem)
+    return blocked_unpadded(problem.padded())
+
+
+def blocked_unpadded(problem: Problem) -> Blocked | MixedBlocked:
     posterior, gaussian = approximate_any(problem)
     settings = jax.device_put([np.asarray(value, gaussian.center.dtype) for value in (0.15, math.pi / 16)])
     if isinstance(posterior, Posterior):

@@ -1,16 +1,20 @@
 """Runs a kernel: warm-up, then draws, scanned in compiled chunks and vmapped over chains."""
 
+import math
 from typing import Any, Protocol
 
 import jax
 from jax import Array
 
 from jaxord.core.chains import Progress, check_count, chunk_length, run_chunks
+from jaxord.core.compilation import compiled, sized_for
+from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
-from jaxord.core.tracing import compiled
+from jaxord.core.tracing import check_key
 from jaxord.errors import InputError
 from jaxord.gibbs.augmentation import AlbertChib
 from jaxord.gibbs.collapsed import Blocked
+from jaxord.gibbs.composition import Sweep
 from jaxord.gibbs.mixed import MixedBlocked
 from jaxord.gibbs.warmup import tune_and_sample, tune_and_sample_mixed
 
@@ -18,7 +22,7 @@ from jaxord.gibbs.warmup import tune_and_sample, tune_and_sample_mixed
 class Kernel(Protocol):
     """A pytree with these two methods, whose states have a `params` field."""
 
-    def init(self, key: Array) -> Any: ...
+    def init(self, key: Array, /) -> Any: ...
 
     def step(self, key: Array, state: Any) -> tuple[Any, Any]: ...
 
@@ -40,6 +44,9 @@ def run(
         thin: keep one draw in this many.
         progress: called between chunks with the share that is done.
     """
+    check_key(key)
+    if not (hasattr(kernel, "init") and hasattr(kernel, "step")):
+        raise InputError(f"kernel must be one such as gibbs.blocked(problem), not {type(kernel).__name__}.")
     for name, count in {"draws": draws, "chains": chains, "thin": thin}.items():
         check_count(name, count, 1)
     if isinstance(kernel, Blocked | MixedBlocked) and warmup is not None:
@@ -50,7 +57,8 @@ def run(
     if isinstance(kernel, Blocked):
         return _as_jax(tune_and_sample(key, kernel, chains, draws, thin, progress))
 
-    key, states = _start(key, kernel, chains)
+    with sized_for(0):
+        key, states = _start(key, kernel, chains)
     if isinstance(kernel, MixedBlocked):
         return _as_jax(tune_and_sample_mixed(key, kernel, states, draws, thin, progress))
     length = chunk_length(kernel.problem, 4 * chains * thin) if isinstance(kernel, AlbertChib) else 50
@@ -58,7 +66,9 @@ def run(
     def advance(states: Any, number: Any) -> Any:
         return _chunk(key, number, kernel, states, thin, length)
 
-    return _as_jax(run_chunks(advance, states, draws, length, progress, -(-warmup // thin))[1])
+    cost = pass_cost(kernel.problem) if isinstance(kernel, AlbertChib | Sweep) else math.inf
+    with sized_for(cost * chains * (warmup + draws * thin), loop=True):
+        return _as_jax(run_chunks(advance, states, draws, length, progress, -(-warmup // thin))[1])
 
 
 def _as_jax(trace: Any) -> tuple[Params, Any]:

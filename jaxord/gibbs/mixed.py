@@ -9,16 +9,17 @@ from typing import NamedTuple
 import jax
 from jax import Array
 
+from jaxord.core.compilation import compiled
 from jaxord.core.mixed.modes import no_effects, with_effects
 from jaxord.core.mixed.posterior import GivenEffects, MixedPosterior
+from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian
-from jaxord.core.tracing import compiled
 from jaxord.gibbs.effects import effects_step
 from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.independence import independence_step
+from jaxord.gibbs.moves import jump_and_glide
 from jaxord.gibbs.recentering import Overlaps, recentering_step
-from jaxord.gibbs.state import Info, State
-from jaxord.gibbs.sweeps import jump_and_glide
+from jaxord.gibbs.state import Info, State, starting_params
 
 
 class MixedBlocked(NamedTuple):
@@ -28,23 +29,31 @@ class MixedBlocked(NamedTuple):
     step_size: Array
     overlaps: Overlaps
 
+    def init(self, position: Params | Array, rng_key: Array | None = None) -> State:
+        """Starts at these parameters or, given a key, dispersed. Effects not given start where they are expected."""
+        params = starting_params(self.posterior.problem, position)
+        return self._start(position if params is None else params)
+
     @compiled()
-    def init(self, key: Array) -> State:
-        """Dispersed parameters, with the effects where those lead one to expect them."""
-        return State.at(GivenEffects(self.posterior, no_effects(self.posterior.problem)), self.gaussian.disperse(key))
+    def _start(self, where: Params | Array) -> State:
+        if isinstance(where, Params):
+            position, e = self.posterior.locate(where)
+        else:
+            position, e = self.gaussian.disperse(where), no_effects(self.posterior.problem)
+        return State.at(GivenEffects(self.posterior, e), position)
 
     def jump(self, key: Array, state: State) -> tuple[State, Info]:
-        key, target, state = self._update_effects(key, state)
+        key, target, state = self.update_effects(key, state)
         return independence_step(key, target, self.gaussian, self.heavy_share, state)
 
     def glide(self, key: Array, state: State) -> tuple[State, Info]:
-        key, target, state = self._update_effects(key, state)
+        key, target, state = self.update_effects(key, state)
         return hamiltonian_step(key, target, self.gaussian, kicks_for(self.step_size), state)
 
     def step(self, key: Array, state: State) -> tuple[State, Info]:
         return jump_and_glide(key, self, state)
 
-    def _update_effects(self, key: Array, state: State) -> tuple[Array, GivenEffects, State]:
+    def update_effects(self, key: Array, state: State) -> tuple[Array, GivenEffects, State]:
         posterior, point = self.posterior, state.point
         _, params, roots = posterior.population(state.position)
         onward, trade_key, *keys = jax.random.split(key, len(roots) + 2)

@@ -7,6 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.core.regression import checked_params
+from jaxord.core.tracing import is_key
+from jaxord.errors import InputError
 
 T = TypeVar("T")
 
@@ -60,6 +64,16 @@ class Info(NamedTuple):
             steps,
             self.gradients + later.gradients,
         )
+
+
+def starting_params(problem: Problem, position: Params | Array) -> Params | None:
+    """What `init` was given: parameters to start from, or else None for a key."""
+    if is_key(position):
+        return None
+    if not isinstance(position, Params):
+        raise InputError(f"init takes a JAX key, or a core.Params to start from, not {type(position).__name__}.")
+    # The kernel's rows are in other units, so only the thresholds themselves can be checked for order.
+    return checked_params(problem.with_rows(Z=0 * problem.rows.Z), position)
 
 
 def metropolis(u: Array, log_ratio: Array, proposed: T, current: T) -> T:

@@ -12,15 +12,16 @@ import numpy as np
 from jax import Array
 
 from jaxord.core.chains import Progress, chunk_length, run_chunks
-from jaxord.core.likelihood import cells_per_row
+from jaxord.core.compilation import compiled, sized_for
+from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian
-from jaxord.core.tracing import branch, compiled, namespace, repeat_while, to_host
+from jaxord.core.tracing import branch, namespace, repeat_while, to_host
 from jaxord.gibbs.collapsed import Blocked, independence_chunk
 from jaxord.gibbs.mixed import MixedBlocked
+from jaxord.gibbs.moves import Move, sweep_chunk
 from jaxord.gibbs.refit import refit_to_draws, refit_to_proposals
 from jaxord.gibbs.state import Info, State
-from jaxord.gibbs.sweeps import Move, sweep_chunk
 
 _MAX_ROUNDS = 6
 _LEARNING_RATES = (0.6, 0.3, 0.08)
@@ -42,13 +43,14 @@ def tune_and_sample(
     key: Array, kernel: Blocked, chains: int, draws: int, thin: int, progress: Progress | None
 ) -> tuple[Params, Info]:
     problem = kernel.posterior.problem
-    cost = problem.num_rows * cells_per_row(problem)
+    cost = pass_cost(problem)
     length = chunk_length(problem, chains)
     # Small data can afford long pilots and many steps per draw, and that is where they are needed.
     pilot = length * -(-int(np.clip(2**21 // cost, 500, 4000)) // (chains * length))
     # In more than a few dimensions, though, uneven weights mean that the pilot has not seen the worst.
     affordable = min(max(2**15 / cost, 3), 32 if problem.num_free <= 4 else 3)
-    (pilot_key, hamiltonian_key, sampling_key), positions = _start(key, kernel.gaussian, chains)
+    with sized_for(0):
+        (pilot_key, hamiltonian_key, sampling_key), positions = _start(key, kernel.gaussian, chains)
 
     def pilot_round(last: _Round) -> _Round:
         def advance(positions: Array, number: Any) -> Any:
@@ -121,8 +123,11 @@ def tune_and_sample_mixed(
 def _glide(
     key: Array, kernel: Any, states: State, draws: int, thin: int, progress: Progress | None
 ) -> tuple[Params, Info]:
-    kernel, states, needed, _ = _tune(key, kernel, states, "glide", progress)
-    return _sample(key, kernel, states, "glide", thin * _whole(needed.clip(max=_MAX_SWEEPS)), draws, progress)
+    with sized_for(
+        10 * pass_cost(kernel.posterior.problem) * len(states.position) * max(draws * thin, 1000), loop=True
+    ):
+        kernel, states, needed, _ = _tune(key, kernel, states, "glide", progress)
+        return _sample(key, kernel, states, "glide", thin * _whole(needed.clip(max=_MAX_SWEEPS)), draws, progress)
 
 
 def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress | None) -> tuple[Any, State, Any, Any]:

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.basis import standardize
+from jaxord.core.compilation import compiled
 from jaxord.core.newton import MAX_ITERATIONS
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled
 from jaxord.mle.objective import Objective
 
 

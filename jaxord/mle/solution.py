@@ -10,17 +10,19 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxord.core.basis import standardize
 from jaxord.core.chains import check_count
+from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.derivatives import Expansion
+from jaxord.core.likelihood import newton_cost
 from jaxord.core.mixed.marginal import default_nodes
 from jaxord.core.newton import MAX_ITERATIONS, factor_information, verdict
 from jaxord.core.numerics import epsilon
 from jaxord.core.ordering import least_gaps
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
-from jaxord.core.problem import Problem
+from jaxord.core.problem import Problem, check_problem
 from jaxord.core.status import Status
 from jaxord.core.structure import ties
-from jaxord.core.tracing import compiled, evolve
+from jaxord.core.tracing import evolve
 from jaxord.errors import InputError
 from jaxord.mle.objective import Objective
 from jaxord.mle.report import report
@@ -71,9 +73,12 @@ def fit(
     approximation, and the only choice for several factors. `params.effects` are then their modes.
     Under `grad`, the solution is differentiated implicitly, not through the iterations.
     """
+    check_problem(problem)
     check_count("max_iterations", max_iterations, 1)
     problem = problem if penalized else evolve(problem, priors=Priors())
-    return _fit(problem.padded(), quadrature_nodes(problem, quadrature), max_iterations, bool(penalized))
+    problem, nodes = problem.padded(), quadrature_nodes(problem, quadrature)
+    with sized_for(newton_cost(problem, nodes)):
+        return _fit(problem, nodes, max_iterations, bool(penalized))
 
 
 def quadrature_nodes(problem: Problem, requested: int | None) -> int:

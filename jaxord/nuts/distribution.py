@@ -35,8 +35,8 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
         *,
         validate_args: bool | None = None,
     ) -> None:
-        distribution.look_up(family, link)
-        self.eta, self.thresholds, self.scale = jnp.asarray(eta), jnp.asarray(thresholds), jnp.asarray(scale)
+        ordered = distribution.look_up(family, link)[0].ordered
+        self.eta, self.thresholds, self.scale, _ = distribution.prepare(ordered, eta, thresholds, scale)
         self.family, self.link = family, link
         shape = jnp.broadcast_shapes(self.eta.shape, self.thresholds.shape[:-1], self.scale.shape)
         super().__init__(shape, validate_args=validate_args)
@@ -53,12 +53,38 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
     def probs(self) -> Array:
         return distribution.probs(*self._arguments)
 
+    @property
+    def mean(self) -> Array:
+        return self.probs @ self._levels
+
+    @property
+    def variance(self) -> Array:
+        return (self.probs * jnp.square(self._levels - self.mean[..., None])).sum(-1)
+
+    @property
+    def mode(self) -> Array:
+        return self.probs.argmax(-1)
+
+    @property
+    def _levels(self) -> Array:
+        return jnp.arange(self.thresholds.shape[-1] + 1)
+
+    def cdf(self, value: ArrayLike) -> Array:
+        return jnp.where(self._levels <= jnp.expand_dims(value, -1), self.probs, 0).sum(-1)
+
+    def icdf(self, q: ArrayLike) -> Array:
+        return (jnp.cumsum(self.probs, -1)[..., :-1] < jnp.expand_dims(q, -1)).sum(-1)
+
+    def entropy(self) -> Array:
+        log_probs = distribution.log_probs(*self._arguments)
+        return -(jnp.exp(log_probs) * jnp.where(log_probs == -jnp.inf, 0, log_probs)).sum(-1)
+
     def log_prob(self, value: ArrayLike) -> Array:
         return distribution.log_prob(value, *self._arguments)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        return distribution.sample(key, *self._arguments, shape=sample_shape + self.batch_shape)
+        return distribution.sample(key, *self._arguments, shape=(*sample_shape, *self.batch_shape))
 
     def enumerate_support(self, expand: bool = True) -> Array:
-        levels = jnp.arange(self.thresholds.shape[-1] + 1).reshape((-1,) + (1,) * len(self.batch_shape))
+        levels = self._levels.reshape((-1,) + (1,) * len(self.batch_shape))
         return jnp.broadcast_to(levels, levels.shape[:1] + self.batch_shape) if expand else levels

@@ -11,7 +11,7 @@ from jaxord.core.groups import split
 from jaxord.core.mixed.posterior import MixedPosterior, approximate_any
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior
-from jaxord.core.problem import Problem
+from jaxord.core.problem import Problem, check_problem
 
 
 class Whitened(NamedTuple):
@@ -44,6 +44,7 @@ def model(problem: Problem) -> Callable[[], None]:
     Those are functions of one sampled site, "white", in which the posterior is close to standard
     normal. NumPyro's default starting points and mass matrix are therefore already good.
     """
+    check_problem(problem)
     return functools.partial(whitened_model, Whitened.of(problem))
 
 

@@ -8,9 +8,11 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import potential_energy
 
 from jaxord.core.chains import Progress, check_count, chunk_length, run_chunks
+from jaxord.core.compilation import compiled, sized_for
+from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
-from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled
+from jaxord.core.problem import Problem, check_problem
+from jaxord.core.tracing import check_key
 from jaxord.errors import InputError
 from jaxord.nuts.regression import Whitened, whitened_model
 
@@ -37,6 +39,8 @@ def run(
     progress: Progress | None = None,
 ) -> tuple[Params, Info]:
     """Returns the draws and their info, each with leading axes (chains, draws)."""
+    check_key(key)
+    check_problem(problem)
     for name, count in {"draws": draws, "chains": chains, "warmup": warmup}.items():
         check_count(name, count, 1)
     if not isinstance(target_accept, float) or not 0 < target_accept < 1:
@@ -47,8 +51,10 @@ def run(
     def advance(states: Any, _: Any) -> Any:
         return _chunk(target, states, settings, length)
 
-    states = _start(key, target, settings, chains)
-    trace: tuple[Params, Info] = jax.device_put(run_chunks(advance, states, draws, length, progress, warmup)[1])
+    with sized_for(0):
+        states = _start(key, target, settings, chains)
+    with sized_for(5 * pass_cost(target.posterior.problem) * chains * (warmup + draws), loop=True):
+        trace: tuple[Params, Info] = jax.device_put(run_chunks(advance, states, draws, length, progress, warmup)[1])
     return trace
 
 

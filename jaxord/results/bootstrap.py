@@ -10,13 +10,14 @@ from jax import Array
 
 from jaxord import mle
 from jaxord.core.chains import Progress, check_count
+from jaxord.core.compilation import compiled
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.simulation import simulate
-from jaxord.core.tracing import compiled
 from jaxord.errors import FitError, InputError, require_choice, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.grouping import lies_within
+from jaxord.frames.limits import check_output
 from jaxord.results.precision import host_generator
 from jaxord.results.uncertainty import Floats, Resampled
 
@@ -34,6 +35,7 @@ def bootstrap(
     progress: Progress | None,
 ) -> tuple[Resampled, dict[str, Any]]:
     check_count("replicates", replicates, 2)
+    check_output(replicates * len(estimate), "Ask for fewer replicates.")
     outermost = outermost_factor(frame)
     if method is None:
         method = "resample" if unit or outermost or not frame.groupings else "simulate"

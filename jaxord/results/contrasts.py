@@ -17,7 +17,7 @@ from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.frames.columns import observed_labels, tidy
-from jaxord.frames.table import require_columns
+from jaxord.frames.table import column_names, require_columns
 from jaxord.results.averaging import SMALL, Averaging, tails, with_rule
 from jaxord.results.predictions import level_scores, probabilities, warn_of_crossing
 from jaxord.results.uncertainty import COLUMNS, Floats, Scale, Uncertainty, as_table, row_total
@@ -62,7 +62,7 @@ def contrast(
             side = f" {direction}" * (measure in _PER_CUTPOINT)
             table["estimand"] = f"{measure.replace('_', ' ')}{side}, {label}, {averaging.estimand}"
             tables[*key, label] = table
-    return _stack(tables, [*_names(by), "comparison"], keep_last=len(pairs) > 1)
+    return _stack(tables, [*column_names("by", by), "comparison"], keep_last=len(pairs) > 1)
 
 
 def _compare(
@@ -138,7 +138,7 @@ def slopes(averaging: Averaging, variable: str, at: Any, by: Any, prob: float) -
         tables[*key, None] = table.assign(
             estimand=f"change in probability per unit of {variable}, {averaging.estimand}"
         )
-    return _stack(tables, [*_names(by), None], keep_last=False)
+    return _stack(tables, [*column_names("by", by), None], keep_last=False)
 
 
 def _pairs(frame: ModelFrame, variable: str, values: Any) -> dict[str, tuple[Any, Any]]:
@@ -154,10 +154,6 @@ def _pairs(frame: ModelFrame, variable: str, values: Any) -> dict[str, tuple[Any
     return {f"{value} vs {given[0]}": (given[0], value) for value in given[1:]}
 
 
-def _names(by: Any) -> list[str]:
-    return [] if by is None else [by] if isinstance(by, str) else list(by)
-
-
 def _subsets(
     frame: ModelFrame, varied: str | None, at: Any, by: Any
 ) -> Iterator[tuple[tuple[Any, ...], pd.DataFrame, Floats]]:
@@ -168,7 +164,7 @@ def _subsets(
     allowed += [name for grouping in frame.groupings for name in grouping.columns]
     if unknown := [name for name in at if name not in allowed]:
         raise InputError(f"at names {listing(unknown)}, but can only set {listing(allowed, 20) or 'nothing'}.")
-    require_columns(frame.data, names := _names(by))
+    require_columns(frame.data, names := column_names("by", by))
     data, weights = frame.data[frame.row_weights > 0], frame.row_weights[frame.row_weights > 0]
     codes = data.groupby(names, observed=True, dropna=False).ngroup().to_numpy() if names else np.zeros(len(data))
     for code in np.unique(codes):

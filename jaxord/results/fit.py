@@ -1,6 +1,7 @@
 """The result of `Model.fit`, whatever the method."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,21 +14,26 @@ import pandas as pd
 from jaxord.core.params import Params
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
-from jaxord.results import checks, contrasts, derived, influence, latent, predictions, simulation
+from jaxord.frames.model_frame import same_model
+from jaxord.frames.table import column_names
+from jaxord.results import checks, contrasts, derived, influence, latent, predictions, simulation, storage
 from jaxord.results.averaging import Averaging
 from jaxord.results.bootstrap import bootstrap
+from jaxord.results.description import basic_facts, method_fact
 from jaxord.results.diagnostics import convergence_table
+from jaxord.results.display import Described, Description
 from jaxord.results.inference_data import to_data_tree
 from jaxord.results.loo import Loo, leave_one_out
 from jaxord.results.maximum_likelihood import maximize
 from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.progress import progress_bar
-from jaxord.results.summary import parameter_table, with_wald_tests
+from jaxord.results.storage.contents import Contents
+from jaxord.results.summary import odds_ratio_table, parameter_table, with_wald_tests
 from jaxord.results.uncertainty import Asymptotic, Draws, Floats, Scale, Uncertainty, as_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Described):
     """Tables have the columns `estimate`, `sd`, `lower` and `upper`.
 
     From a sampler those are the posterior mean, SD and equal-tailed interval. From `mle` they are
@@ -46,6 +52,13 @@ class Fit:
         return (
             with_wald_tests(self.frame, table) if self.method in ("mle", "bootstrap") else table.join(self._convergence)
         )
+
+    def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:
+        """exp(coefficient) under the logit link, with the other predictors and any random effects held still.
+
+        `contrast` gives the population's odds ratios, under any link.
+        """
+        return odds_ratio_table(self.frame, self._parameters, prob)
 
     @cached_property
     def _parameters(self) -> Uncertainty:
@@ -78,7 +91,7 @@ class Fit:
     @property
     def idata(self) -> Any:
         """The draws as an ArviZ `DataTree`."""
-        return to_data_tree(self.frame, Draws(self.require_draws("idata").flat.copy()), self.stats)
+        return to_data_tree(self.frame, self.method, self.require_draws("idata").flat.copy(), self.stats)
 
     @property
     def loglik(self) -> float:
@@ -183,7 +196,7 @@ class Fit:
         return contrasts.slopes(self.averaging(effects, intervals), variable, at, by, prob)
 
     def averaging(self, effects: Any = "average", intervals: "Fit | None" = None) -> Averaging:
-        if intervals is not None and not (isinstance(intervals, Fit) and intervals.frame is self.frame):
+        if intervals is not None and not (isinstance(intervals, Fit) and same_model(intervals.frame, self.frame)):
             raise InputError("intervals must be the result of this model's bootstrap().")
         return Averaging.of(self.frame, (intervals or self).uncertainty, effects)
 
@@ -380,19 +393,22 @@ class Fit:
             raise InputError(f"`{wanted}`, AIC and BIC belong to a fit by mle. A fit by {self.method} has `loo()`.")
         return self.uncertainty
 
-    def __repr__(self) -> str:
-        problem = self.frame.problem
-        if self.method == "bootstrap":
-            detail = "{replicates:,} refits {scheme}, of which {failed:,} failed".format_map(self.stats)
-        elif isinstance(self.uncertainty, Draws):
-            detail = "{:,} chains of {:,} draws".format(*self.uncertainty.flat.shape)
-        else:
-            detail = f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}"
-            detail += f", {self.integration}" if self.frame.groupings else ""
-            detail += f", {self.stats['errors']}" if "errors" in self.stats else ""
-        formats = {"ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format, "r_hat": "{:.3f}".format}
-        table = self.summary().to_string(float_format="{:.4g}".format, formatters=formats, max_rows=60)
-        return (
-            f"{self.frame.formula}\n{problem.family.capitalize()} {problem.link}, {self.n:,} units, "
-            f"by {self.method}: {detail}\n\n{table}"
-        )
+    def save(self, path: str | os.PathLike[str], *, keep: str | Sequence[str] = ()) -> None:
+        """Writes one netCDF file, for `jo.load` or ArviZ.
+
+        It holds the data's index and the columns that the model uses, so share it as you would those.
+        `keep` names further columns to store, such as one for `by=` or `unit=`.
+        """
+        storage.write(Contents(self.frame, self.method, self.uncertainty, self.stats), path, column_names("keep", keep))
+
+    def describe(self) -> Description:
+        facts = basic_facts(self.frame) | {"method": method_fact(self.method, self.uncertainty, self.stats)}
+        if self.method == "mle":
+            facts["integration"] = self.integration * bool(self.frame.groupings)
+            facts["fit"] = f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"
+        return Description(self.frame.formula, facts, self.summary())
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """A fit that `Fit.save` wrote. No code in the file is run."""
+    return Fit(*storage.read(path))

@@ -1,31 +1,38 @@
 """Draws as an ArviZ `DataTree`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxord.frames import ModelFrame
-from jaxord.results.uncertainty import Draws, Floats
+from jaxord.results.uncertainty import Floats
 
-_ARVIZ_NAMES = {"acceptance": "acceptance_rate", "gradients": "n_steps", "steps": "metropolis_steps"}
+ARVIZ_NAMES = {"acceptance": "acceptance_rate", "gradients": "n_steps", "steps": "metropolis_steps"}
 
 
-def to_data_tree(frame: ModelFrame, draws: Draws, stats: Mapping[str, Floats]) -> Any:
+def group_of(method: str) -> str:
+    return "prior" if method == "prior" else "posterior"
+
+
+def effect_names(frame: ModelFrame) -> list[str]:
+    # A DataTree reads a slash as a path.
+    names = [f"effects_{grouping.name}".replace("/", "_").strip() for grouping in frame.groupings]
+    return [name + f"_{f}" * (name in names[:f]) for f, name in enumerate(names)]
+
+
+def to_data_tree(frame: ModelFrame, method: str, flat: Floats, stats: Mapping[str, Floats]) -> Any:
     from arviz_base import from_dict  # slow to import
 
-    params = frame.problem.unflatten(draws.flat)
-    groups: dict[str, Any] = {
-        "posterior": {name: values for name, values in params._asdict().items() if getattr(values, "size", 0)},
-        "sample_stats": {_ARVIZ_NAMES.get(name, name): values for name, values in stats.items()},
-        "observed_data": {"y": frame.response.code},
-        "constant_data": {"weight": frame.response.weight},
-    }
+    params = frame.problem.unflatten(flat)
+    draws = {name: values for name, values in params._asdict().items() if getattr(values, "size", 0)}
     coords: dict[str, Any] = {
         "cutpoint": frame.cutpoints,
         "term": frame.parallel_names,
         "nonparallel_term": frame.nonparallel_names,
         "scale_term": list(frame.scales.names if frame.scales else ()),
+        "random_term": frame.sd_names,
+        "random_pair": frame.corr_names,
         "observation": np.arange(len(frame.response.code)),
     }
     dims = {
@@ -33,13 +40,24 @@ def to_data_tree(frame: ModelFrame, draws: Draws, stats: Mapping[str, Floats]) -
         "coef": ["term"],
         "nonparallel": ["nonparallel_term", "cutpoint"],
         "scale": ["scale_term"],
+        "sd": ["random_term"],
+        "corr": ["random_pair"],
         "y": ["observation"],
         "weight": ["observation"],
     }
-    coords |= {"random_term": frame.sd_names, "random_pair": frame.corr_names}
-    dims |= {"sd": ["random_term"], "corr": ["random_pair"]}
-    for grouping, values in zip(frame.groupings, params.effects, strict=True):
-        name = grouping.name.replace("/", "_")  # a DataTree reads a slash as a path
-        groups["posterior"][f"effects_{name}"], dims[f"effects_{name}"] = values, [f"{name}_group", f"{name}_term"]
-        coords |= {f"{name}_group": grouping.groups, f"{name}_term": grouping.terms}
+    for name, grouping, values in zip(effect_names(frame), frame.groupings, params.effects, strict=True):
+        draws[name], dims[name] = values, [f"{name}_group", f"{name}_term"]
+        coords |= {f"{name}_group": _coordinate(grouping.groups), f"{name}_term": grouping.terms}
+    groups = {
+        group_of(method): draws,
+        "sample_stats": {ARVIZ_NAMES.get(name, name): values for name, values in stats.items()},
+        "observed_data": {"y": frame.response.code},
+        "constant_data": {"weight": frame.response.weight},
+    }
     return from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+
+
+def _coordinate(labels: Sequence[Any]) -> list[Any]:
+    """Whole numbers as they are, and anything else as text, which netCDF can always hold."""
+    whole = all(type(label) is int and abs(label) < 2**63 for label in labels)
+    return list(labels) if whole else list(map(str, labels))

@@ -10,9 +10,9 @@ import pandas as pd
 from jax import Array
 
 from jaxord import mle
-from jaxord.core.likelihood import cells_per_row, row_log_probs
+from jaxord.core.compilation import compiled, sized_for
+from jaxord.core.likelihood import cells_per_row, newton_cost, row_log_probs
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled
 from jaxord.errors import InputError, warn
 from jaxord.frames import ModelFrame
 from jaxord.results.bootstrap import holds_all, outermost_factor, reweighted
@@ -29,7 +29,7 @@ def of_rows(
     source = Asymptotic(uncertainty.flat[:count], np.eye(count)) if isinstance(uncertainty, Asymptotic) else uncertainty
     spread, labels = (source.points[:, :count].T, frame.names) if fn is None else spread_of(frame, source, fn)
     if isinstance(source, Asymptotic):
-        values = np.asarray(_pull_back(problem.padded(), spread[:, 1:], None, stats["nodes"], 0)).T
+        values = _pull_back(problem.padded(), spread[:, 1:], None, stats["nodes"], 0).T
     else:
         # A weight multiplies a log-probability, so a posterior mean's derivative in it is a covariance.
         centered = (spread - spread.mean(1, keepdims=True)).T / len(source.points)
@@ -44,11 +44,11 @@ def sandwich(frame: ModelFrame, nodes: int, cluster: str | None) -> tuple[Floats
     cluster, every = cluster or outermost_factor(frame), np.eye(len(frame.names))
     if cluster is None and not frame.groupings:
         problem, count = frame.merged[0].padded(), frame.units
-        moves = np.asarray(_pull_back(problem, every, None, nodes, 0)) * np.sqrt(problem.weights)
+        moves = _pull_back(problem, every, None, nodes, 0) * np.sqrt(problem.weights)
     elif cluster is not None and holds_all(frame, codes := frame.units_by(cluster)[0]):
         problem, count = frame.problem.padded(), int(np.count_nonzero(np.bincount(codes, frame.response.weight)))
         padded = np.pad(codes, (0, problem.num_rows - len(codes)), mode="edge")
-        moves = np.asarray(_pull_back(problem, every, padded, nodes, int(codes.max()) + 1))
+        moves = _pull_back(problem, every, padded, nodes, int(codes.max()) + 1)
     else:
         raise InputError("Robust errors need independent clusters, so every grouping factor must lie within them.")
     if count < 2:
@@ -59,10 +59,14 @@ def sandwich(frame: ModelFrame, nodes: int, cluster: str | None) -> tuple[Floats
     return root, f"robust errors from {count:,} {f'clusters of {cluster}' if cluster else 'units'}"
 
 
-@compiled("nodes", "clusters")
-def _pull_back(problem: Problem, gradients: Any, codes: Any, nodes: int, clusters: int) -> Array:
+def _pull_back(problem: Problem, gradients: Floats, codes: Any, nodes: int, clusters: int) -> Floats:
     """For each row of `gradients` in the parameters, the gradient in the rows' weights or the clusters' multiples."""
+    with sized_for(newton_cost(problem, nodes) / 4):
+        return np.asarray(_differentiate_fit(problem, gradients, codes, nodes, clusters))
 
+
+@compiled("nodes", "clusters")
+def _differentiate_fit(problem: Problem, gradients: Any, codes: Any, nodes: int, clusters: int) -> Array:
     def estimate(values: Array) -> Array:
         changed = reweighted(problem, values[codes]) if clusters else problem.with_rows(weights=values)
         return mle.fit(changed, nodes).params.flatten()

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from jaxord.core.compilation import compiled
 from jaxord.core.latent import draw_latent
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled
 from jaxord.frames import ModelFrame
+from jaxord.frames.limits import check_output
 from jaxord.results.uncertainty import Asymptotic, Draws, Uncertainty, as_table, crossed_index, row_blocks
 
 _DRAWS_AT_AN_ESTIMATE = 2000
@@ -20,6 +21,8 @@ def latent(frame: ModelFrame, uncertainty: Uncertainty, key: Array, raw: bool, p
     draws = uncertainty
     if isinstance(draws, Asymptotic):
         draws = Draws(np.tile(draws.flat, (1, _DRAWS_AT_AN_ESTIMATE, 1)))
+    stages = 1 if frame.problem.ordered else len(frame.cutpoints)
+    check_output(frame.problem.num_rows * stages * (len(draws.points) if raw else 4), "Leave `raw` out, or draw fewer.")
     # Identical observations have one distribution, but raw draws must be independent.
     problem, which = (frame.problem, slice(None)) if raw else frame.merged
 

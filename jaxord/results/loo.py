@@ -9,14 +9,15 @@ import pandas as pd
 from jax import Array
 from scipy.special import logsumexp
 
+from jaxord.core.compilation import compiled
 from jaxord.core.likelihood import cells_per_row, row_log_probs
 from jaxord.core.mixed.holdout import unit_log_likelihoods
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.grouping import lies_within
 from jaxord.results.diagnostics import array_stats
+from jaxord.results.display import Described, Description
 from jaxord.results.uncertainty import Draws, Floats, row_blocks
 
 _BLOCK_CELLS = 1 << 17
@@ -25,7 +26,7 @@ _UNRELIABLE_K = 0.7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Loo:
+class Loo(Described):
     elpd: float
     """Expected log predictive density, by Pareto-smoothed importance sampling."""
     se: float
@@ -35,10 +36,16 @@ class Loo:
     pointwise: pd.DataFrame
     """Per unit of each observation, or per group: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its `weight`."""
 
-    def __repr__(self) -> str:
-        return (
-            f"Leave-one-out: elpd {self.elpd:.2f} (se {self.se:.2f}), p_loo {self.p_loo:.2f}, "
-            f"LPML {self.lpml:.2f}, largest Pareto k {self.pointwise.pareto_k.max():.2f}"
+    def describe(self) -> Description:
+        facts = {
+            "elpd": f"{self.elpd:.2f} (se {self.se:.2f})",
+            "p_loo": f"{self.p_loo:.2f}",
+            "LPML": f"{self.lpml:.2f}",
+        }
+        unit = self.pointwise.index.names[0]
+        return Description(
+            f"Leave one {'unit' if unit == 'row' else unit} out",
+            facts | {"largest Pareto k": f"{self.pointwise.pareto_k.max():.2f}"},
         )
 
 

@@ -15,7 +15,7 @@ from jaxord.frames import ModelFrame
 from jaxord.mle.solution import quadrature_nodes
 from jaxord.results import estimability
 from jaxord.results.averaging import relative_variances
-from jaxord.results.uncertainty import Asymptotic, Floats
+from jaxord.results.uncertainty import Asymptotic, Draws, Floats
 
 _WIDE_SD = 2.5
 
@@ -24,7 +24,7 @@ def maximize(frame: ModelFrame, options: dict[str, Any]) -> tuple[Asymptotic, di
     if not frame.problem.num_tied:
         estimability.require_filled_levels(frame)
     estimability.check_groups(frame, strict=True)
-    problem = frame.merged[0]
+    problem = frame.merged[0].with_spare_groups()
     nodes = quadrature_nodes(problem, options.get("quadrature"))
     solution = to_host(mle.fit(problem, **options))
     # A wide effect makes each group's integrand lopsided, and the default nodes too few.
@@ -40,12 +40,17 @@ def maximize(frame: ModelFrame, options: dict[str, Any]) -> tuple[Asymptotic, di
         estimability.warn_of_boundary(frame, solution.params)
     stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": nodes}
     stats["position"] = solution.search.position
-    return Asymptotic(solution.params.flatten(effects=True), _joint_root(solution)), stats
+    effects, roots = (
+        frame.problem.without_spares(part, 0) for part in (solution.params.effects, solution.effect_roots)
+    )
+    root = _joint_root(solution._replace(effect_roots=roots))
+    return Asymptotic(solution.params._replace(effects=effects).flatten(effects=True), root), stats
 
 
 def _typical_sd(problem: Problem, params: Params) -> float:
     """Of the random part of eta, which unlike a term's own SD does not depend on units."""
-    return float(np.sqrt(np.average(relative_variances(problem, params), weights=problem.weights)))
+    variances = Draws(np.asarray(params.flatten())[None, None]).spread(relative_variances, problem.padded())
+    return float(np.sqrt(np.average(variances[: problem.num_rows, 0], weights=problem.weights)))
 
 
 def _joint_root(solution: Any) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import numpy as np
 
+from jaxord.core.tracing import is_key
 from jaxord.errors import InputError
 
 P = ParamSpec("P")
@@ -27,10 +28,8 @@ def in_double_precision(function: Callable[P, T]) -> Callable[P, T]:
 def as_key(seed: Any) -> jax.Array:
     if isinstance(seed, int | np.integer) and -(2**63) <= seed < 2**63:
         return jax.random.key(int(seed))
-    if isinstance(seed, jax.Array) and seed.shape == () and jax.numpy.issubdtype(seed.dtype, jax.dtypes.prng_key):
-        return seed
-    if isinstance(seed, jax.Array | np.ndarray) and seed.shape == (2,) and seed.dtype == np.uint32:
-        key: jax.Array = jax.random.wrap_key_data(jax.numpy.asarray(seed))
+    if is_key(seed):
+        key: jax.Array = jax.random.wrap_key_data(jax.numpy.asarray(seed)) if seed.shape else seed
         return key
     raise InputError(f"seed must be a whole number or a JAX key, not {seed!r}.")
 

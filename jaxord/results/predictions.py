@@ -16,7 +16,8 @@ from jaxord.core.problem import Problem
 from jaxord.errors import InputError, require_choice, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.columns import is_number
-from jaxord.frames.table import as_pandas, rows_of
+from jaxord.frames.limits import check_output
+from jaxord.frames.table import rows_of
 from jaxord.results.averaging import SMALL, Averaging, tails, with_rule
 from jaxord.results.precision import in_double_precision
 from jaxord.results.uncertainty import (
@@ -85,7 +86,8 @@ def predict(averaging: Averaging, new: Any, kind: str, prob: float, q: Any) -> p
     def compute(rule: Rule, block: Problem) -> Floats:
         return uncertainty.summarize(uncertainty.spread(with_rule(function, rule, *arguments), block), scale, prob)
 
-    rows, summary = _for_each_row(averaging, new, compute, len(uncertainty.points))
+    width = 4 * (1 if kind == "mean" or (kind == "latent" and not frame.varies.any()) else len(frame.levels))
+    rows, summary = _for_each_row(averaging, new, compute, len(uncertainty.points), width)
     if kind == "mean":
         summary = summary * span + [low, 0, low, low]
     if summary.ndim == 2:
@@ -112,7 +114,7 @@ def _quantiles(averaging: Averaging, new: Any, q: Any, prob: float) -> pd.DataFr
         # Codes count from one here, since a zero would pass for a probability that has underflowed.
         return np.where(np.isnan(sd[..., None]), np.nan, 1 + np.stack([middle, sd, lower, upper], -1))
 
-    rows, summary = _for_each_row(averaging, new, compute, len(uncertainty.points))
+    rows, summary = _for_each_row(averaging, new, compute, len(uncertainty.points), 4 * len(wanted))
     index = crossed_index(rows, "q", wanted) if np.ndim(q) else rows.to_flat_index().rename("row")
     table = as_table(summary - 1, index)
     codes = {name: table[name].fillna(-1).to_numpy(int) for name in ("estimate", "lower", "upper")}
@@ -127,16 +129,15 @@ def predict_proba(averaging: Averaging, new: Any) -> pd.DataFrame:
         return uncertainty.estimate(with_rule(probabilities, rule), block)
 
     points = 1 if isinstance(uncertainty, Asymptotic) else len(uncertainty.points)
-    rows, values = _for_each_row(averaging, new, compute, points)
+    rows, values = _for_each_row(averaging, new, compute, points, len(averaging.frame.levels))
     return pd.DataFrame(values, index=rows, columns=pd.Index(averaging.frame.levels, name="level"))
 
 
 def _for_each_row(
-    averaging: Averaging, new: Any, compute: Callable[[Rule, Problem], Floats], points: int
+    averaging: Averaging, new: Any, compute: Callable[[Rule, Problem], Floats], points: int, width: int
 ) -> tuple[pd.Index, Floats]:
-    data = averaging.frame.data if new is None else as_pandas(new)
-    if len(data) == 0:
-        raise InputError("There are no rows to predict.")
+    data = averaging.frame.rows_to_predict(new)
+    check_output(len(data) * width, "Predict fewer rows at a time.")
     distinct, which = averaging.problem(data)
     usual, far = averaging.rule(distinct), averaging.rule(distinct, far=True)
 

@@ -19,6 +19,7 @@ from jaxord.errors import InputError, listing
 from jaxord.frames import ModelFrame
 from jaxord.frames.columns import tidy
 from jaxord.results.diagnostics import check_run, convergence_table, unconverged
+from jaxord.results.display import Described, Description
 from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.predictions import level_scores
 from jaxord.results.sampling import check_size, draw
@@ -28,7 +29,7 @@ _STEPS_PER_DRAW = (3, 12)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ratings:
+class Ratings(Described):
     """Each group's latent mean and SD, on the rating scale. Arrays of draws have leading axes (chains, draws)."""
 
     counts: pd.DataFrame
@@ -96,10 +97,12 @@ class Ratings:
             raise InputError(f"There is no {self.counts.index.name} {listing(unknown)}. They are {listing(known)}.")
         return [known[tidy(group)] for group in groups]
 
-    def __repr__(self) -> str:
-        table = self.summary().sort_values("rank").to_string(float_format="{:.3g}".format, max_rows=20)
-        pooling = "partly pooled" if self.pooling else "not pooled"
-        return f"Ordered probit ratings of {len(self.counts):,} groups, {pooling}\n\n{table}"
+    def describe(self) -> Description:
+        groups = f"{len(self.counts):,}, {'partly' if self.pooling else 'not'} pooled"
+        facts = {"groups": groups, "levels": " < ".join(map(str, self.counts.columns))}
+        return Description(
+            f"Ordered probit ratings by {self.counts.index.name}", facts, self.summary().sort_values("rank")
+        )
 
 
 @in_double_precision

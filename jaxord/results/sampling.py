@@ -9,9 +9,8 @@ from jaxord import gibbs
 from jaxord.core.chains import check_count
 from jaxord.core.problem import Problem
 from jaxord.core.tracing import to_host
-from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
-from jaxord.frames.limits import MAX_STORED_VALUES
+from jaxord.frames.limits import check_output
 from jaxord.results.diagnostics import check_run
 from jaxord.results.estimability import check_range
 from jaxord.results.progress import progress_bar
@@ -21,8 +20,7 @@ from jaxord.results.uncertainty import Draws
 def check_size(problem: Problem, draws: int, chains: int) -> None:
     check_count("draws", draws, 1)
     check_count("chains", chains, 1)
-    if (size := draws * chains * (problem.num_params + problem.num_effects)) > MAX_STORED_VALUES:
-        raise InputError(f"That would store {size:,} values, and the limit is {MAX_STORED_VALUES:,}. Draw fewer.")
+    check_output(draws * chains * (problem.num_params + problem.num_effects), "Draw fewer.")
 
 
 def sample(
@@ -38,9 +36,10 @@ def sample(
 def draw(
     problem: Problem, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
 ) -> tuple[Draws, dict[str, Any]]:
-    run, target = _sampler(problem, method)
+    run, target = _sampler(problem if method == "albert-chib" else problem.with_spare_groups(), method)
     with progress_bar(method, progress) as report:
         params, info = to_host(run(key, target, draws, chains, progress=report, **options))
+    params = params._replace(effects=problem.without_spares(params.effects, -2))
     return Draws(params.flatten(effects=True)), info._asdict()
 
 

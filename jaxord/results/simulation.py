@@ -8,13 +8,14 @@ import pandas as pd
 from jax import Array
 
 from jaxord.core.chains import check_count
+from jaxord.core.compilation import compiled
 from jaxord.core.problem import Problem
 from jaxord.core.simulation import with_new_effects
-from jaxord.core.tracing import compiled, evolve
+from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, require_choice
 from jaxord.frames.grouping import Grouping
-from jaxord.frames.limits import MAX_STORED_VALUES
-from jaxord.frames.table import as_pandas, complete_rows, require_columns, rows_of
+from jaxord.frames.limits import check_output
+from jaxord.frames.table import complete_rows, require_columns, rows_of
 from jaxord.results.averaging import NO_EFFECT, Averaging, with_rule
 from jaxord.results.precision import host_generator
 from jaxord.results.predictions import probabilities
@@ -25,10 +26,9 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
     frame, effects = averaging.frame, averaging.effects
     require_choice("For a simulation, effects", effects, ("average", "zero", "fitted"))
     check_count("replicates", replicates, 1)
-    data = frame.data if new is None else as_pandas(new)
+    data = frame.rows_to_predict(new)
     counted = new is None and frame.problem.weighted
-    if not 0 < (size := len(data) * replicates * (len(frame.levels) if counted else 1)) <= MAX_STORED_VALUES:
-        raise InputError(f"That would simulate {size:,} values; there must be some, and at most {MAX_STORED_VALUES:,}.")
+    check_output(len(data) * replicates * (len(frame.levels) if counted else 1), "Ask for fewer replicates.")
 
     weights = whole_weights(frame.row_weights) if counted else None
     problem = frame.at(data, weights, designs=effects != "zero", codes=effects == "fitted")
@@ -67,10 +67,10 @@ def whole_weights(weights: Floats) -> Floats:
 
 def parameter_sets(averaging: Averaging, problem: Problem, count: int, key: Array) -> Draws:
     """One for each replicate, with new random effects if they are to be averaged over."""
+    check_output(count * averaging.uncertainty.flat.shape[-1], "Ask for fewer replicates.")
     points = averaging.uncertainty.for_simulation(count)
     if averaging.effects == "average":
-        if count * problem.num_effects > MAX_STORED_VALUES:
-            raise InputError(f"That would draw over {MAX_STORED_VALUES:,} random effects. Ask for fewer replicates.")
+        check_output(count * problem.num_effects, "Ask for fewer replicates.")
         no_rows = evolve(problem, rows=jax.tree.map(lambda a: a[:0], problem.rows))
         points = np.asarray(_add_effects(key, no_rows, points))
     return Draws(points[None])

@@ -5,8 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 
+from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.results.uncertainty import Asymptotic, Uncertainty, as_table
+
+_EVENTS = {"cumulative": "being above a cutpoint", "sequential": "passing a stage", "adjacent": "the next level up"}
 
 
 def parameter_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> pd.DataFrame:
@@ -27,3 +30,19 @@ def with_wald_tests(frame: ModelFrame, table: pd.DataFrame) -> pd.DataFrame:
     """An SD gets none: zero is the edge of its range, where the test does not hold."""
     z = (table.estimate / table.sd).mask(table.index.isin(frame.sd_names))
     return table.assign(z=z, p=[math.erfc(abs(value) / math.sqrt(2)) for value in z])
+
+
+def odds_ratio_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> pd.DataFrame:
+    problem = frame.problem
+    if problem.link != "logit" or problem.num_scales:
+        cause = "With scale terms" if problem.link == "logit" else f"Under the {problem.link} link"
+        raise InputError(f"{cause}, a coefficient is not a log odds ratio. fit.contrast(variable) gives odds ratios.")
+    spread = parameters.points.T[len(frame.cutpoints) :][: problem.num_slopes]
+    with np.errstate(over="ignore"):
+        ratios = (
+            np.exp(spread[:, :1]) * np.insert(spread[:, 1:], 0, 1, 1)
+            if isinstance(parameters, Asymptotic)
+            else np.exp(spread)
+        )
+    table = as_table(parameters.summarize(ratios, "log", prob), pd.Index(frame.slope_names))
+    return table.assign(estimand=f"conditional odds ratio of {_EVENTS[problem.family]}")

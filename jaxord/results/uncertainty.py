@@ -17,10 +17,11 @@ from jax import Array
 from numpy.typing import NDArray
 from scipy.special import logit, ndtr
 
+from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import pad_rows
-from jaxord.core.tracing import compiled, evolve
+from jaxord.core.tracing import evolve
 from jaxord.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -29,6 +30,8 @@ Scale = Literal["identity", "log", "logit"]
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 
 _BLOCK_CELLS = 1 << 19
+_NODES = 10
+"""An allowance for integration, in judging whether a job is small."""
 
 
 def tail_shares(prob: float) -> tuple[float, float]:
@@ -56,7 +59,8 @@ class Draws:
 
     def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
         """The spread of a function of other quantities."""
-        return np.asarray(_map(_as_data(function), spreads))
+        with sized_for(sum(spread.size for spread in spreads)):
+            return np.asarray(_map(_as_data(function), spreads))
 
     def head(self, count: int) -> Self:
         """Only the first parameters: most quantities have no use for the many random effects."""
@@ -124,13 +128,16 @@ class Asymptotic:
         return np.vstack([self.flat, self.root.T])
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        return self.apply(jax.tree_util.Partial(_of_flat, _as_data(quantity), problem), self.points.T)
+        return np.asarray(
+            _differentiate(jax.tree_util.Partial(_of_flat, _as_data(quantity), problem), (self.points.T,))
+        )
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return Draws(self.flat[None, None]).estimate(quantity, problem)
 
     def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
-        return np.asarray(_differentiate(_as_data(function), spreads))
+        with sized_for(sum(spread.size for spread in spreads)):
+            return np.asarray(_differentiate(_as_data(function), spreads))
 
     def head(self, count: int) -> "Asymptotic":
         return Asymptotic(self.flat[:count], self.root[:count, :count])
@@ -209,14 +216,16 @@ def row_blocks(problem: Problem, cells_per_row: int) -> Iterator[tuple[Problem, 
 
 
 def by_row(compute: Callable[[Problem], Floats], problem: Problem, cells_per_row: int) -> Floats:
-    return np.concatenate([compute(block)[:count] for block, count in row_blocks(problem, cells_per_row)])
+    with sized_for(_NODES * problem.num_rows * cells_per_row):
+        return np.concatenate([compute(block)[:count] for block, count in row_blocks(problem, cells_per_row)])
 
 
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
     """The spread of a quantity's weighted sum over the rows."""
     weighted = jax.tree_util.Partial(_weighted_sum, _as_data(quantity))
-    blocks = row_blocks(problem, len(uncertainty.points) * problem.num_levels)
-    return np.asarray(sum(uncertainty.spread(weighted, block) for block, _ in blocks))
+    cells = len(uncertainty.points) * problem.num_levels
+    with sized_for(_NODES * problem.num_rows * cells):
+        return np.asarray(sum(uncertainty.spread(weighted, block) for block, _ in row_blocks(problem, cells)))
 
 
 def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array:

@@ -2,12 +2,11 @@ import jax
 import numpy as np
 import oracle
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 
 from jaxord import InputError, core
 from jaxord.core.derivatives import expand_likelihood, sampling_likelihood
+from jaxord.core.likelihood import log_likelihood
 
 MODELS = [(family, link) for family in oracle.FAMILIES for link in oracle.NOISE]
 CUTS = np.array([-1.0, 0.2, 0.9])
@@ -22,14 +21,6 @@ def test_probabilities_match_scipy(family, link, x64):
     log_prob = jax.jit(core.log_prob, static_argnums=(3, 4))
     for cuts in (CUTS, np.tile(CUTS, (4, 1))):
         np.testing.assert_allclose(np.exp(log_prob(np.arange(4), eta, cuts, family, link, scale)), np.diag(expected))
-
-
-@settings(max_examples=200, deadline=None, derandomize=True, database=None)
-@given(st.sampled_from(MODELS), st.floats(-60, 60), st.lists(st.floats(1e-6, 10), min_size=3, max_size=3))
-def test_probabilities_sum_to_one(model, eta, gaps):
-    values = np.asarray(probs(np.float32(eta), np.cumsum(gaps, dtype=np.float32), *model))
-    assert (values >= 0).all()
-    assert values.sum() == pytest.approx(1, abs=2e-5)
 
 
 @pytest.mark.parametrize("family", oracle.FAMILIES)
@@ -61,7 +52,7 @@ def test_assembled_derivatives_match_autodiff(family, link, levels, scales, thre
     @jax.jit
     def both_ways(problem, free):
         def plain(free):
-            return core.log_likelihood(problem, problem.unpack(free)[0], block=7)
+            return log_likelihood(problem, problem.unpack(free)[0], block=7)
 
         fast = jax.grad(lambda free: sampling_likelihood(problem, problem.unpack(free)[0], 1))(free)
         by_hand = (*expand_likelihood(problem, free), fast)

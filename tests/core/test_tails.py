@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 
 from jaxord import InputError, core
+from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.links import LINKS
-from jaxord.core.tracing import compiled
 
 mp.mp.dps = 120
 TOLERANCE = {"float32": 2e-5, "float64": 1e-11}
@@ -89,10 +89,12 @@ def test_end_levels_have_the_right_gradient_in_the_scale(family, link, x64):
     np.testing.assert_allclose(gradient, (up - down) / 2e-6, rtol=1e-7)
 
 
-def test_compiler_options_leave_elementary_functions_right(dtype):
+@pytest.mark.parametrize("job", [(np.inf, False), (0, False), (0, True)])
+def test_compiler_options_leave_elementary_functions_right(job, dtype):
     names = ["exp", "log", "log1p", "expm1", "arctan", "tan", "tanh", "sin", "cos", "sqrt"]
     x = np.linspace(0.02, 0.98, 1000).astype(dtype)
-    results = compiled()(lambda x: [getattr(jnp, name)(x) for name in names])(x)
+    with sized_for(*job):
+        results = compiled()(lambda x: [getattr(jnp, name)(x) for name in names])(x)
     np.testing.assert_allclose(results, [getattr(np, name)(x) for name in names], rtol=TOLERANCE[dtype])
 
 
@@ -136,3 +138,28 @@ def test_reversed_bounds_are_refused_or_nan():
     with pytest.raises(InputError, match="lower <= upper"):
         core.truncated_normal(jax.random.key(0), 1.0, 0.0)
     assert np.isnan(jax.jit(core.truncated_normal)(jax.random.key(0), 1.0, 0.0))
+
+
+@pytest.mark.parametrize("family", ["sequential", "adjacent"])
+@pytest.mark.parametrize("link", LINKS)
+def test_the_other_families_match_mpmath(family, link, dtype):
+    cuts = np.array([0.5, -0.25, 1.0])
+    reach = {"cloglog": [-3, 60], "loglog": [-60, 3]}.get(link, [-300, -20, 20, 300])
+    y, eta = (part.ravel() for part in np.meshgrid(range(4), [*reach, -2, 0.5]))
+
+    def exact(y, eta):
+        below, above = (
+            [mp.log(CDF[name](sign * (mp.mpf(cut) - eta))) for cut in cuts]
+            for name, sign in [(link, 1), (MIRROR.get(link, link), -1)]
+        )
+        if family == "sequential":
+            return sum(above[:y]) + [*below, 0][y]
+        heights = [sum(above[:k]) - sum(below[:k]) for k in range(4)]
+        return -mp.log(sum(mp.exp(height - heights[y]) for height in heights))
+
+    log_prob = jax.value_and_grad(lambda eta, y: core.log_prob(y, eta, cuts.astype(dtype), family, link))
+    values, gradients = compiled()(jax.vmap(log_prob))(eta.astype(dtype), y)
+    cases = list(zip(y.tolist(), eta.tolist(), strict=True))
+    np.testing.assert_allclose(values, [float(exact(*case)) for case in cases], rtol=TOLERANCE[dtype], atol=1e-30)
+    slopes = [float(mp.diff(lambda eta, y=y: exact(y, eta), eta, h=mp.mpf("1e-30"))) for y, eta in cases]
+    np.testing.assert_allclose(gradients, slopes, rtol=TOLERANCE[dtype], atol=TOLERANCE[dtype])

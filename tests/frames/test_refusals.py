@@ -28,7 +28,7 @@ def with_third(column, value):
         ("y ~ x", D.head(0), {}, "0 complete rows"),
         ("k ~ y", MANY, {}, "6,000 levels"),
         ("y ~ id", MANY, {}, "'id'.*id column"),
-        ("y ~ C(k)", MANY, {}, "'k'.*id column"),
+        ("y ~ C(k)", MANY, {}, r"'C\(k\)'.*id column"),
         ("y ~ x + z", D.assign(z=0.1), {}, "'z' takes one value"),
         ("y ~ x + g", D.assign(g="a"), {}, "'g' has only one level"),
         ("y ~ x + C(k)", D.assign(k=1), {}, r"'C\(k\)' has only one level"),

@@ -4,7 +4,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.families.base import RowDerivatives, end_derivatives, log_tails_of, row_sums, running_sums
+from jaxord.core.families.base import (
+    RowDerivatives,
+    end_derivatives,
+    log_tails_of,
+    quantile_between,
+    row_sums,
+    running_sums,
+)
 from jaxord.core.links import Link
 from jaxord.errors import InputError
 
@@ -43,7 +50,7 @@ class Adjacent:
         raise InputError("An adjacent-category model has no latent values; its residuals() serve the same end.")
 
     def thresholds_for(self, link: Link, shares: Array) -> Array:
-        return link.quantile(shares[..., :-1] / (shares[..., :-1] + shares[..., 1:]))
+        return quantile_between(link, shares[..., :-1], shares[..., 1:])
 
     def log_jacobian(self, link: Link, thresholds: Array) -> Array:
         below, above = (link.log_side(thresholds, jnp.asarray(side)) for side in (True, False))

@@ -85,6 +85,12 @@ def both_sides(link: Link, t: Array) -> tuple[Array, Array]:
     return jnp.where(t < 0, outer, 1 - outer), jnp.where(t < 0, 1 - outer, outer)
 
 
+def quantile_between(link: Link, below: Array, above: Array) -> Array:
+    """The t at which the noise's mass is split in this proportion, from the smaller part."""
+    smaller = jnp.minimum(below, above) / (below + above)
+    return jnp.where(below < above, link.quantile(smaller), link.upper_quantile(smaller))
+
+
 def row_sums(values: Array) -> Array:
     # XLA's CPU reductions do not vectorise what feeds them; a product with ones does.
     return values @ jnp.ones(values.shape[-1], values.dtype)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.families.base import RowDerivatives, both_sides, end_derivatives
+from jaxord.core.families.base import RowDerivatives, both_sides, end_derivatives, quantile_between, running_sums
 from jaxord.core.links import Link
 
 
@@ -74,7 +74,7 @@ class Cumulative:
         return lower[..., None], upper[..., None]
 
     def thresholds_for(self, link: Link, shares: Array) -> Array:
-        return link.quantile(jnp.cumsum(shares, -1)[..., :-1])
+        return quantile_between(link, running_sums(shares)[..., 1:-1], running_sums(shares, reverse=True)[..., 1:-1])
 
     def log_jacobian(self, link: Link, thresholds: Array) -> Array:
         return link.log_pdf(thresholds).sum(-1)

@@ -4,7 +4,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.families.base import RowDerivatives, both_sides, end_derivatives, log_tails_of, row_sums
+from jaxord.core.families.base import (
+    RowDerivatives,
+    both_sides,
+    end_derivatives,
+    log_tails_of,
+    quantile_between,
+    row_sums,
+    running_sums,
+)
 from jaxord.core.links import Link
 
 
@@ -53,8 +61,7 @@ class Sequential:
         return jnp.where(reached & ~stopped, cuts, -jnp.inf), jnp.where(stopped, cuts, jnp.inf)
 
     def thresholds_for(self, link: Link, shares: Array) -> Array:
-        at_risk = jax.lax.cumsum(shares, shares.ndim - 1, reverse=True)
-        return link.quantile((shares / at_risk)[..., :-1])
+        return quantile_between(link, shares[..., :-1], running_sums(shares, reverse=True)[..., 1:-1])
 
     def log_jacobian(self, link: Link, thresholds: Array) -> Array:
         later_stages = jnp.arange(thresholds.shape[-1], dtype=thresholds.dtype)[::-1]

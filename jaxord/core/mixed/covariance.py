@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -36,6 +37,17 @@ def roots_from_free(factors: Sequence[Factor], free: Array) -> Roots:
         left = jnp.cumprod(1 / jnp.cosh(z), 1) * jnp.cosh(z)
         roots.append(jnp.exp(log_sd)[:, None] * (jnp.tanh(z) + jnp.eye(factor.terms, dtype=z.dtype)) * left)
     return tuple(roots)
+
+
+def free_from_roots(factors: Sequence[Factor], roots: Roots) -> Array:
+    """Undoes `roots_from_free`."""
+    log_sds, angles = [], []
+    for factor, root in zip(factors, roots, strict=True):
+        remaining = jax.lax.cumsum(root * root, 1, reverse=True)
+        log_sds.append(jnp.log(remaining[:, 0]) / 2)
+        partial = [root[j, i] / jnp.sqrt(remaining[j, i]) for i, j in factor.pairs]
+        angles.append(jnp.arctanh(jnp.array(partial, root.dtype)))
+    return jnp.concatenate(log_sds + angles)
 
 
 def log_lkj(factors: Sequence[Factor], free: Array, eta: Array | float) -> Array:

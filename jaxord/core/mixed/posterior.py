@@ -11,9 +11,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.basis import Basis
+from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.derivatives import Expansion
-from jaxord.core.likelihood import row_log_probs
-from jaxord.core.mixed.covariance import Roots, log_lkj, roots_from_free
+from jaxord.core.likelihood import newton_cost, row_log_probs
+from jaxord.core.mixed.covariance import Roots, covariances, free_from_roots, log_lkj, roots_from_free
 from jaxord.core.mixed.guide import Guide
 from jaxord.core.mixed.marginal import expand_marginal
 from jaxord.core.mixed.modes import Effects, apply, find_modes, log_det, no_effects, squared_norm, with_effects
@@ -21,7 +22,6 @@ from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior, approximate, approximate_by
 from jaxord.core.prior_density import log_sd_prior
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import compiled
 
 
 class Point(NamedTuple):
@@ -49,6 +49,23 @@ class MixedPosterior(NamedTuple):
         log_prior += _log_covariance_prior(problem, self.fixed.basis, params, position[fixed:])
         return log_prior, params, roots_from_free(problem.factors, position[fixed:])
 
+    def locate(self, user: Params) -> tuple[Array, Effects]:
+        """The position and e of parameters in the user's units. Without effects, e is zero."""
+        problem, basis = self.problem, self.fixed.basis
+        assert user.sd is not None and user.corr is not None
+        params = basis.to_standard(user)
+        back = [jnp.linalg.inv(matrix) for matrix in basis.effect_maps(problem, params)]
+        pairs = zip(back, covariances(problem.factors, user.sd, user.corr), strict=True)
+        roots = tuple(jnp.linalg.cholesky(matrix @ cov @ matrix.T) for matrix, cov in pairs)
+        position = jnp.append(self.fixed.position_of(user), free_from_roots(problem.factors, roots))
+        if not user.effects:
+            return position, no_effects(problem)
+        u = tuple(
+            apply(jnp.linalg.solve(root, matrix), part)
+            for root, matrix, part in zip(roots, back, user.effects, strict=True)
+        )
+        return position, _deviations(self._conditionals(params, roots), u)
+
     def _conditionals(self, params: Params, roots: Roots) -> list[tuple[Array, Array, Array]]:
         guide = self.guide
         return [guide.conditional(f, root, guide.pull(guide.pull_jointly[f], params)) for f, root in enumerate(roots)]
@@ -68,8 +85,7 @@ class MixedPosterior(NamedTuple):
         """After u has moved: the log density and e, with no pass over the rows."""
         log_prior, params, roots = self.population(position)
         conditionals = self._conditionals(params, roots)
-        e = tuple(apply(inverse, part - mean) for (mean, _, inverse), part in zip(conditionals, point.u, strict=True))
-        return self._total(log_prior, conditionals, point), e
+        return self._total(log_prior, conditionals, point), _deviations(conditionals, point.u)
 
     def _total(self, log_prior: Array, conditionals: list[tuple[Array, Array, Array]], point: Point) -> Array:
         log_jacobian = sum(log_det(spread).sum() for _, spread, _ in conditionals)
@@ -87,6 +103,10 @@ class GivenEffects(NamedTuple):
         return self.posterior.evaluate(position, self.e)
 
 
+def _deviations(conditionals: list[tuple[Array, Array, Array]], u: Effects) -> Effects:
+    return tuple(apply(inverse, part - mean) for (mean, _, inverse), part in zip(conditionals, u, strict=True))
+
+
 def _log_covariance_prior(problem: Problem, basis: Basis, params: Params, free: Array) -> Array:
     log_sd = free[: problem.num_sds]
     eta = 2.0 if problem.priors.corr is None else problem.priors.corr.eta
@@ -94,7 +114,8 @@ def _log_covariance_prior(problem: Problem, basis: Basis, params: Params, free: 
 
 
 def approximate_any(problem: Problem) -> tuple[Posterior | MixedPosterior, Gaussian]:
-    return approximate_mixed(problem) if problem.factors else approximate(problem)
+    with sized_for(newton_cost(problem)):
+        return approximate_mixed(problem) if problem.factors else approximate(problem)
 
 
 @compiled()

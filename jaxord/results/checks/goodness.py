@@ -26,8 +26,10 @@ from jaxord.core.tracing import evolve
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.frames.columns import in_bins
-from jaxord.frames.limits import MAX_STORED_VALUES
+from jaxord.frames.limits import check_output
+from jaxord.frames.table import column_names
 from jaxord.results.averaging import NO_EFFECT, Averaging, with_rule
+from jaxord.results.display import Described, Description
 from jaxord.results.precision import host_generator
 from jaxord.results.predictions import probabilities
 from jaxord.results.simulation import draw_counts, parameter_sets, whole_weights
@@ -38,7 +40,7 @@ _GROUPS, _MOST_VALUES, _MOST_LEVELS, _LEVEL_BINS = 5, 8, 11, 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GoodnessOfFit:
+class GoodnessOfFit(Described):
     p: float
     """For the worst of the groupings, allowing for their number. NaN if the model fits every table by design."""
     tests: pd.DataFrame
@@ -46,9 +48,9 @@ class GoodnessOfFit:
     table: pd.DataFrame
     """By (by, group, level): the `observed` and `expected` units, and a predictive interval for them."""
 
-    def __repr__(self) -> str:
-        tests = self.tests.to_string(float_format="{:.3g}".format, max_rows=40)
-        return f"Goodness of fit: p = {self.p:.3g} overall. The counts are in .table\n\n{tests}"
+    def describe(self) -> Description:
+        overall = "none: the model reproduces these tables by design" if np.isnan(self.p) else f"{self.p:.3f}"
+        return Description("Goodness of fit", {"overall p": overall}, self.tests)
 
 
 def goodness_of_fit(
@@ -61,7 +63,7 @@ def goodness_of_fit(
     problem, which = Averaging(frame, tangent, "fitted").problem(frame.data[used])
     rule = averaging.rule(problem)
 
-    names = [*frame.predictors, FITTED] if by is None else [by] if isinstance(by, str) else list(by)
+    names = [*frame.predictors, FITTED] if by is None else column_names("by", by)
     if not names:
         raise InputError("by must name at least one column.")
     columns = {name: frame.binned(name, _GROUPS, _MOST_VALUES)[used] for name in names if name != FITTED}
@@ -71,8 +73,7 @@ def goodness_of_fit(
         columns = {FITTED: in_bins(pd.Series(means), weights[used], _GROUPS)} | columns
     codes, groups = zip(*(pd.factorize(c, sort=True, use_na_sentinel=False) for c in columns.values()), strict=True)
     starts = np.cumsum([0, *map(len, groups)])
-    if starts[-1] * len(levels) * replicates > MAX_STORED_VALUES // 4:
-        raise InputError(f"That makes {starts[-1]:,} groups, too many to simulate. Is one of them an id column?")
+    check_output(4 * int(starts[-1]) * len(levels) * replicates, "Is one of the groupings an id column?")
 
     # Rows that agree in their predictors and in every group are simulated together.
     merged = pd.DataFrame(np.column_stack([which, *codes])).groupby(list(range(len(codes) + 1))).ngroup().to_numpy()

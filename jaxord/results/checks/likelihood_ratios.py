@@ -18,7 +18,7 @@ from jaxord.frames import ModelFrame
 
 def highest_loglik(problem: Problem, nodes: int, label: str) -> float:
     """A ratio needs only the likelihood's upper bound, which exists under separation too."""
-    solution = to_host(mle.fit(problem, nodes))
+    solution = to_host(mle.fit(problem.with_spare_groups(), nodes))
     if solution.status in (Status.ITERATION_LIMIT, Status.NOT_FINITE):
         warn(f"The refit for '{label}' has not converged, so it has no test.")
         return np.nan

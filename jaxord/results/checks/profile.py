@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxord.core.compilation import sized_for
+from jaxord.core.likelihood import newton_cost
 from jaxord.core.priors import Priors
 from jaxord.core.tracing import evolve, to_host
 from jaxord.errors import warn
@@ -30,7 +32,10 @@ def profile(
     if parameters is None:
         parameters = frame.names[len(frame.cutpoints) :] or frame.names
     positions = [frame.position_of(name) for name in ([parameters] if isinstance(parameters, str) else parameters)]
-    problem, z = evolve(frame.merged[0], priors=Priors()).padded(), NormalDist().inv_cdf(tail_shares(prob)[1])
+    problem, z = (
+        evolve(frame.merged[0], priors=Priors()).padded().with_spare_groups(),
+        NormalDist().inv_cdf(tail_shares(prob)[1]),
+    )
     # On the boundary there is no standard error to step by, so each random term gets a modest size.
     guesses = [0.2 / np.sqrt(np.square(column).mean()) for design in frame.problem.rows.designs for column in design.T]
     guess = dict(zip(frame.sd_names, guesses, strict=True)) | dict.fromkeys(frame.corr_names, 0.3)
@@ -43,7 +48,8 @@ def profile(
         top = ProfilePoint(estimate, stats["loglik"], estimate * 0, stats["position"])
 
         def visit(start: Any, target: float, index: int = index, width: float = _WIDTH * error) -> Any:
-            return to_host(pull(problem, stats["nodes"], start, index, float(target), width))
+            with sized_for(len(positions) * newton_cost(problem, stats["nodes"])):
+                return to_host(pull(problem, stats["nodes"], start, index, float(target), width))
 
         ends = [
             _find_end(visit, top, step, limit, z)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from jaxord.core.compilation import compiled
 from jaxord.core.effects import Rule
+from jaxord.core.families.base import quantile_between
 from jaxord.core.links import LINKS
 from jaxord.core.params import Params
 from jaxord.core.problem import MAX_UNITS, Problem
-from jaxord.core.tracing import compiled
 from jaxord.errors import InputError, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.results.averaging import Averaging, tails, with_rule
@@ -65,6 +66,4 @@ def _slice(rule: Rule, problem: Problem, params: Params) -> Array:
 
 @compiled("link")
 def _quantile(below: Floats, above: Floats, link: str) -> Array:
-    """From the smaller tail, which keeps its digits."""
-    smaller = jnp.maximum(jnp.minimum(below, above), 1e-300)
-    return jnp.where(below < above, LINKS[link].quantile(smaller), LINKS[link].upper_quantile(smaller))
+    return quantile_between(LINKS[link], jnp.maximum(below, 1e-300), jnp.maximum(above, 1e-300))

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxord.core.compilation import compiled
 from jaxord.core.params import Params
-from jaxord.core.tracing import compiled
 from jaxord.gibbs.state import Info, State
 
 Move = Literal["jump", "glide"]
@@ -38,8 +38,8 @@ def sweep_chunk(
         keys = jax.random.split(jax.random.fold_in(key, index), chains)
         states, info = jax.vmap(getattr(kernel._replace(step_size=step_size), move))(keys, states)
         step_size *= jnp.exp(learning_rate * (info.acceptance.mean() - _TARGET_ACCEPTANCE)).astype(step_size.dtype)
-        # Invalid data gives NaN everywhere, which short steps would only take longer to report.
-        step_size = jnp.where(jnp.isnan(states.log_density).all(), 2, jnp.clip(step_size, 0.005, 2))
+        # Invalid data has no density anywhere, which short steps would only take longer to report.
+        step_size = jnp.where(jnp.isfinite(states.log_density).any(), jnp.clip(step_size, 0.005, 2), 2)
         return step_size, states, so_far.then(info)
 
     def draw(carry: tuple[Array, State], index: Array) -> tuple[tuple[Array, State], tuple[Array, Params, Info]]:

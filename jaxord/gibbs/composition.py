@@ -1,0 +1,126 @@
+"""A kernel made of steps: those of `gibbs.steps`, and the caller's own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxord.core.compilation import compiled
+from jaxord.core.mixed.modes import group_scores
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem, check_problem
+from jaxord.core.tracing import as_array, evolve, pytree, static
+from jaxord.errors import InputError
+from jaxord.gibbs.collapsed import Blocked, blocked_unpadded
+from jaxord.gibbs.mixed import MixedBlocked
+
+
+class SweepState(NamedTuple):
+    params: Params
+    """In the user's units."""
+    own: Any = None
+    """The caller's own unknowns: any pytree of arrays."""
+    latent: Array | None = None
+    """Set by `steps.latent`, until the sweep ends or a step that integrates it out makes it stale."""
+
+
+Step = Callable[[Array, "Sweep", SweepState], tuple[SweepState, Any]]
+
+
+@pytree
+class Sweep:
+    problem: Problem
+    kernel: Blocked | MixedBlocked
+    """Built once, at the starting values of `own`. It shapes proposals, and never the target."""
+    start: Any
+    priors: Partial | None
+    offset: Partial | None
+    steps: tuple[Partial, ...]
+    names: tuple[str, ...] = static()
+
+    def init(self, position: Params | Array, rng_key: Array | None = None) -> SweepState:
+        """Starts at these parameters or, given a key, dispersed."""
+        return SweepState(self.kernel.init(position).params, self.start)
+
+    @compiled()
+    def step(self, key: Array, state: SweepState) -> tuple[SweepState, dict[str, Any]]:
+        """Every step in turn. The info has each one's own under its name, and the caller's unknowns under "own"."""
+        infos = {}
+        for name, step, step_key in zip(self.names, self.steps, jax.random.split(key, len(self.steps)), strict=True):
+            result = step(step_key, self, state)
+            if isinstance(result, SweepState) or not (isinstance(result, tuple) and isinstance(result[0], SweepState)):
+                raise InputError(f"The step '{name}' must return (state, info); the info may be None.")
+            state, infos[name] = result
+        return state._replace(latent=None), infos | {"own": state.own}
+
+    def problem_at(self, own: Any) -> Problem:
+        """The problem with the priors and the offset that these values of the caller's unknowns give."""
+        return _given(self.problem, self.priors, self.offset, own)
+
+    def kernel_at(self, own: Any) -> Blocked | MixedBlocked:
+        kernel, current = self.kernel, self.problem_at(own)
+        fixed = kernel.posterior if isinstance(kernel, Blocked) else kernel.posterior.fixed
+        # The default on the thresholds stays as it was set up: centred on the starting offset.
+        priors = evolve(current.priors, thresholds=current.priors.thresholds or fixed.problem.priors.thresholds)
+        change = current.rows.offset - self.problem.rows.offset
+        fixed = fixed._replace(
+            problem=evolve(fixed.problem.with_rows(offset=fixed.problem.rows.offset + change), priors=priors)
+        )
+        if isinstance(kernel, Blocked):
+            return kernel._replace(posterior=fixed)
+        guide = kernel.posterior.guide
+        if self.offset is not None and guide.curvature.ndim == 1:
+            drags = tuple(group_scores(fixed.problem, f, guide.curvature * change) for f in range(len(current.factors)))
+            alone, jointly = (
+                jax.tree.map(lambda pull, drag: pull.at[0].add(-drag), part, drags) for part in guide[-2:]
+            )
+            guide = guide._replace(pull_alone=alone, pull_jointly=jointly)
+        return kernel._replace(posterior=kernel.posterior._replace(fixed=fixed, guide=guide))
+
+
+def sweep(
+    problem: Problem,
+    steps: Sequence[Step],
+    own: Any = None,
+    priors: Callable[[Any], Mapping[str, Any]] | None = None,
+    offset: Callable[[Any], Array] | None = None,
+) -> Sweep:
+    """A kernel that takes `steps` in turn. Each is `step(key, sweep, state) -> (state, info)`.
+
+    Args:
+        own: starting values of the caller's unknowns, which the caller's steps update in `state.own`.
+        priors: from those to priors, such as {"coef": Normal(0, sd)}, in place of the problem's.
+        offset: from those to the linear predictor of the caller's own model, in place of the problem's offset.
+    """
+    check_problem(problem)
+    if not (isinstance(steps, Sequence) and steps and all(map(callable, steps))):
+        raise InputError("steps must be a list of functions, such as [gibbs.steps.collapsed].")
+    if not all(given is None or callable(given) for given in (priors, offset)):
+        raise InputError("priors and offset must be functions of `own`. Fixed ones belong in the Problem.")
+    # A Python number is weakly typed, and would change its type in the first sweep.
+    own = jax.tree.map(lambda leaf: jnp.asarray(leaf, problem.weights.dtype if isinstance(leaf, float) else None), own)
+    priors, offset = (None if given is None else _as_data(given) for given in (priors, offset))
+    problem = evolve(problem, scaled_offset=problem.scaled_offset or bool(offset and problem.num_scales))
+    problem = _given(problem, priors, offset, own)
+    names = [getattr(getattr(step, "func", step), "__name__", "step") for step in steps]
+    unique = (name + f"_{i}" * (name in [*names[:i], "own"]) for i, name in enumerate(names))
+    return Sweep(problem, blocked_unpadded(problem), own, priors, offset, tuple(map(_as_data, steps)), tuple(unique))
+
+
+def _as_data(function: Callable[..., Any]) -> Partial:
+    return function if isinstance(function, Partial) else Partial(function)
+
+
+def _given(problem: Problem, priors: Any, offset: Any, own: Any) -> Problem:
+    if offset is not None:
+        values = as_array(offset(own))
+        if values.shape != problem.y.shape:
+            raise InputError(f"offset must give one value per row, {problem.y.shape}, not {values.shape}.")
+        problem = problem.with_rows(offset=values.astype(problem.weights.dtype))
+    if priors is None:
+        return problem
+    stated = {name: value for name, value in vars(problem.checked_priors(priors(own))).items() if value}
+    return evolve(problem, priors=evolve(problem.priors, **stated))

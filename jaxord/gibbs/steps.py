@@ -1,0 +1,164 @@
+"""The steps of `gibbs.sweep`. Each takes (key, sweep, state) and returns (state, info), in the user's units.
+
+`latent`, `coefficients`, `thresholds`, `intercepts` and `variances` are Albert and Chib's, and all but
+the first and last need the probit link. The rest integrate the latent values out, and suit any model.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.latent import draw_latent
+from jaxord.core.likelihood import linear_predictor, row_cuts
+from jaxord.core.mixed.posterior import GivenEffects
+from jaxord.core.params import Params
+from jaxord.core.posterior import Gaussian, Posterior
+from jaxord.core.prior_density import log_prior_parts, log_sd_prior
+from jaxord.errors import InputError
+from jaxord.gibbs.augmentation import check_conjugate
+from jaxord.gibbs.coefficients import coefficient_step, gram_matrix, prepare_regression
+from jaxord.gibbs.collapsed import Blocked
+from jaxord.gibbs.composition import Sweep, SweepState
+from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
+from jaxord.gibbs.intercepts import intercept_step, sd_step
+from jaxord.gibbs.state import Info, State, Target
+from jaxord.gibbs.thresholds import threshold_step
+
+__all__ = [
+    "coefficients",
+    "collapsed",
+    "collapsed_thresholds",
+    "effects",
+    "intercepts",
+    "latent",
+    "thresholds",
+    "variances",
+]
+
+
+def latent(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, None]:
+    """Draws `state.latent`, which is eta plus noise, from its exact conditional."""
+    if sweep.problem.weighted:
+        raise InputError("Latent values need one row per unit: repeat the rows instead of weighting them.")
+    values = draw_latent(key, sweep.problem_at(state.own), state.params)
+    # The barrier stops XLA from drawing them again inside each step that reads them.
+    return state._replace(latent=jax.lax.optimization_barrier(values)), None
+
+
+def coefficients(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
+    """The conjugate regression on the latent values. It moves the slopes, and the thresholds as intercepts."""
+    (problem, basis, _), params, values = _augmented("coefficients", sweep, state)
+    log_prior = functools.partial(log_prior_parts, problem, basis)
+    regression = prepare_regression(problem, gram_matrix(problem), log_prior, params.fixed)
+    params, info = coefficient_step(key, problem, log_prior, regression, values, params)
+    moved = state.params.with_fixed(basis.to_user(params))
+    shift = row_cuts(sweep.problem.rows, moved) - row_cuts(sweep.problem.rows, state.params)
+    assert state.latent is not None
+    return SweepState(moved, state.own, state.latent + shift[..., : values.shape[1]]), info
+
+
+def thresholds(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
+    """Moves a cumulative model's thresholds between the latent values. `collapsed_thresholds` mixes far faster."""
+    (problem, basis, _), params, values = _augmented("thresholds", sweep, state)
+    if not problem.ordered:
+        raise InputError("A sequential model's thresholds are drawn by steps.coefficients.")
+    params, info = threshold_step(key, problem, functools.partial(log_prior_parts, problem, basis), values, params)
+    return state._replace(params=state.params._replace(thresholds=basis.to_user(params).thresholds)), info
+
+
+def intercepts(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, None]:
+    """Draws each factor's random intercepts from their conjugate normal."""
+    posterior, params, values = _augmented("intercepts", sweep, state)
+    for f, factor_key in enumerate(jax.random.split(key, _num_factors("intercepts", sweep))):
+        params = intercept_step(factor_key, posterior.problem, f, values, params)
+    return state._replace(params=state.params._replace(effects=params.effects)), None
+
+
+def variances(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
+    """Draws each factor's SD given its effects, for factors of one term. `collapsed` covers the others."""
+    if any(factor.terms > 1 or factor.size < 2 for factor in sweep.problem.factors):
+        raise InputError("steps.variances needs factors of one term and two groups or more; use steps.collapsed.")
+    problem, basis, _ = _fixed_posterior(sweep, state)
+    standard, params, infos = basis.to_standard(state.params), state.params, []
+    keys = jax.random.split(key, _num_factors("variances", sweep))
+    units = jnp.concatenate([matrix[0] for matrix in basis.effect_maps(problem, standard)])
+    for f, factor_key in enumerate(keys):
+        params, info = sd_step(factor_key, lambda sd: log_sd_prior(problem, basis, standard, sd / units), f, params)
+        infos.append(info)
+    return state._replace(params=params), functools.reduce(Info.then, infos)
+
+
+def effects(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, None]:
+    """A Metropolis step for every group's random effects, with the latent values integrated out."""
+    _num_factors("effects", sweep)
+    kernel = sweep.kernel_at(state.own)
+    assert not isinstance(kernel, Blocked)
+    moved = kernel.update_effects(key, kernel.init(state.params))[2]
+    return SweepState(state.params._replace(effects=moved.params.effects), state.own), None
+
+
+def collapsed(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
+    """A Hamiltonian step for all the parameters, with the latent values integrated out. Any effects follow them."""
+    return _collapsed(key, sweep, state, sweep.problem.num_free)
+
+
+def collapsed_thresholds(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
+    """The same for the thresholds alone."""
+    return _collapsed(key, sweep, state, sweep.problem.num_free_cuts)
+
+
+class _Head(NamedTuple):
+    """A target in its first coordinates, with the rest held still."""
+
+    whole: Target
+    position: Array
+
+    def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Any]:
+        return self.whole.evaluate(self.position.at[: len(position)].set(position))
+
+
+def _collapsed(key: Array, sweep: Sweep, state: SweepState, count: int) -> tuple[SweepState, Info]:
+    kernel, whole = sweep.kernel_at(state.own), sweep.kernel.gaussian
+    if isinstance(kernel, Blocked):
+        target = _Head(kernel.posterior, kernel.posterior.position_of(state.params))
+    else:
+        position, e = kernel.posterior.locate(state.params)
+        target = _Head(GivenEffects(kernel.posterior, e), position)
+    head, loadings = target.position[:count], whole.inverse_root[:, :count]
+    cov = jnp.linalg.inv(loadings.T @ loadings)
+    conditional = Gaussian.from_cov(head - cov @ (whole.whiten(target.position) @ loadings), cov)
+    moved, info = hamiltonian_step(key, target, conditional, kicks_for(kernel.step_size), State.at(target, head))
+    return SweepState(moved.params, state.own), info
+
+
+def _fixed_posterior(sweep: Sweep, state: SweepState) -> Posterior:
+    kernel = sweep.kernel_at(state.own)
+    return kernel.posterior if isinstance(kernel, Blocked) else kernel.posterior.fixed
+
+
+def _augmented(name: str, sweep: Sweep, state: SweepState) -> tuple[Posterior, Params, Array]:
+    """The posterior, the parameters and the latent values, in standard predictors."""
+    check_conjugate(sweep.problem, _refusal(name))
+    if state.latent is None:
+        raise InputError(
+            f"steps.{name} needs fresh latent values: put steps.latent before it, after any collapsed step."
+        )
+    posterior = _fixed_posterior(sweep, state)
+    params = state.params.with_fixed(posterior.basis.to_standard(state.params))
+    shift = linear_predictor(posterior.problem.rows, params)
+    shift -= linear_predictor(sweep.problem_at(state.own).rows, state.params)
+    return posterior, params, state.latent + shift[:, None]
+
+
+def _refusal(name: str) -> Callable[[str], InputError]:
+    return lambda reason: InputError(f"steps.{name} {reason}. Use steps.collapsed and steps.effects.")
+
+
+def _num_factors(name: str, sweep: Sweep) -> int:
+    if not sweep.problem.factors:
+        raise InputError(f"steps.{name} needs a problem with groups.")
+    return len(sweep.problem.factors)

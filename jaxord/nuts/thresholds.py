@@ -1,0 +1,76 @@
+"""A prior over thresholds as a NumPyro distribution."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import gammaln
+from jax.typing import ArrayLike
+from numpyro import distributions
+
+from jaxord.core.distribution import common_shape, look_up
+from jaxord.core.numerics import as_floats
+from jaxord.core.tracing import as_array, is_concrete
+from jaxord.errors import InputError
+from jaxord.nuts.distribution import constraints
+
+
+class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]
+    """K - 1 thresholds such that, when eta is `anchor`, the K levels' probabilities are Dirichlet(`concentration`).
+
+    A `scale` above the outcome's own spreads them wider. They increase in the cumulative family, and are
+    free in the others.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {
+        "concentration": constraints.independent(constraints.positive, 1),
+        "anchor": constraints.real,
+        "scale": constraints.positive,
+    }
+    pytree_aux_fields = ("family", "link")
+    reparametrized_params: ClassVar[list[str]] = ["concentration", "anchor", "scale"]
+
+    def __init__(
+        self,
+        concentration: ArrayLike,
+        family: str = "cumulative",
+        link: str = "logit",
+        anchor: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        look_up(family, link)
+        shape = as_array(concentration).shape
+        if not shape or shape[-1] < 2:
+            raise InputError(f"concentration needs one value per level on its last axis, but has shape {shape}.")
+        if any(is_concrete(part) and not (np.asarray(part) > 0).all() for part in (concentration, scale)):
+            raise InputError("concentration and scale must be positive.")
+        self.concentration, self.anchor, self.scale = as_floats(concentration, anchor, scale)
+        self.family, self.link = family, link
+        batch = common_shape("concentration, anchor and scale", shape[:-1], self.anchor.shape, self.scale.shape)
+        super().__init__(batch, (shape[-1] - 1,), validate_args=validate_args)
+
+    @constraints.dependent_property(is_discrete=False, event_dim=1)  # type: ignore[untyped-decorator]
+    def support(self) -> Any:
+        return constraints.ordered_vector if look_up(self.family, self.link)[0].ordered else constraints.real_vector
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        family, link = look_up(self.family, self.link)
+        dtype = self.concentration.dtype
+        shares = jax.random.dirichlet(key, self.concentration, (*sample_shape, *self.batch_shape), dtype)
+        # A small concentration gives shares that underflow, and their thresholds would be infinite.
+        thresholds = family.thresholds_for(link, jnp.maximum(shares, float(np.finfo(dtype).tiny) ** 0.5))
+        return self.anchor[..., None] + self.scale[..., None] * thresholds
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        (family, link), alpha = look_up(self.family, self.link), self.concentration
+        if as_array(value).shape[-1:] != self.event_shape:
+            raise InputError(f"These are {self.event_shape[0]} thresholds, but the value has shape {np.shape(value)}.")
+        t = (as_array(value) - self.anchor[..., None]) / self.scale[..., None]
+        log_shares = family.log_probs(link, jnp.zeros((), t.dtype), t)
+        dirichlet = ((alpha - 1) * log_shares - gammaln(alpha)).sum(-1) + gammaln(alpha.sum(-1))
+        total = dirichlet + family.log_jacobian(link, t) - t.shape[-1] * jnp.log(self.scale)
+        return jnp.where((jnp.diff(t) <= 0).any(-1) & family.ordered, -jnp.inf, total)

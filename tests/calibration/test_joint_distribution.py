@@ -1,0 +1,127 @@
+"""Geweke's test (JASA 99, 2004, 799-804): alternating a step with fresh data must keep the joint distribution.
+
+Many short chains start from exact draws of (parameters, data). They are independent, so the change in
+any statistic has an exact standard error.
+"""
+
+import jax
+import numpy as np
+import oracle
+import pytest
+from tiny_models import ROWS, Tiny
+
+from jaxord import gibbs
+from jaxord.gibbs import steps
+from jaxord.gibbs.collapsed import independence_chunk
+
+ROUNDS = 6
+FIXED, CROSSED = Tiny(), Tiny(factors=2)
+
+
+def composed(*chosen):
+    return lambda problem: gibbs.sweep(problem, chosen)
+
+
+def by(method):
+    return lambda key, kernel, params: getattr(kernel, method)(key, kernel.init(params))[0].params
+
+
+def batch(key, kernel, params):
+    """Independent proposals as `gibbs.run` makes them."""
+    flat = independence_chunk(key, 0, kernel, kernel.init(params).position[None], 1, 3)[1][0]
+    return kernel.posterior.problem.unflatten(flat[0, -1])
+
+
+STEP = by("step")
+CASES = {
+    "batched independence steps": (FIXED, gibbs.blocked, batch),
+    "independence step": (FIXED, gibbs.blocked, by("jump")),
+    "hamiltonian step": (FIXED, gibbs.blocked, by("glide")),
+    "albert-chib": (FIXED, gibbs.albert_chib, STEP),
+    "latent, coefficients": (FIXED, composed(steps.latent, steps.coefficients), STEP),
+    "latent, thresholds": (FIXED, composed(steps.latent, steps.thresholds), STEP),
+    "latent, coefficients, thresholds": (FIXED, composed(steps.latent, steps.coefficients, steps.thresholds), STEP),
+    "collapsed thresholds": (FIXED, composed(steps.collapsed_thresholds), STEP),
+    "collapsed": (FIXED, composed(steps.collapsed), STEP),
+    "crossed: effects": (CROSSED, composed(steps.effects), STEP),
+    "crossed: variances": (CROSSED, composed(steps.variances), STEP),
+    "crossed: latent, coefficients, intercepts": (
+        CROSSED,
+        composed(steps.latent, steps.coefficients, steps.intercepts),
+        STEP,
+    ),
+    "crossed: collapsed": (CROSSED, composed(steps.collapsed), STEP),
+    "crossed: default sweep": (CROSSED, gibbs.blocked, STEP),
+    "crossed: albert-chib": (CROSSED, gibbs.albert_chib, STEP),
+    "sequential: albert-chib": (Tiny("sequential", nonparallel=True, factors=1), gibbs.albert_chib, STEP),
+    "sequential: latent, coefficients twice": (
+        Tiny("sequential", nonparallel=True),
+        composed(steps.latent, steps.coefficients, steps.coefficients),
+        STEP,
+    ),
+    "crossing curves and scale": (Tiny(link="cloglog", nonparallel=True, scale=True), gibbs.blocked, STEP),
+    "equidistant and crossing curves": (
+        Tiny(link="logit", nonparallel=True, scale=True, thresholds="equidistant"),
+        gibbs.blocked,
+        STEP,
+    ),
+    "adjacent, random slope and scale": (Tiny("adjacent", "logit", 1, "slope", scale=True), gibbs.blocked, STEP),
+    "random scale": (Tiny(factors=1, second_term="scale"), gibbs.blocked, STEP),
+}
+QUICK = ("batched independence steps", "hamiltonian step", "latent, coefficients, thresholds", "crossed: default sweep")
+
+
+def largest_z(name, chains):
+    """Over the statistics; and the share of chains that moved, as standing still would pass too."""
+    (model, build, step), rng = CASES[name], np.random.default_rng(0)
+    marker = (np.arange(ROWS, dtype=np.int32) * 7 // 5) % (len(model.centers) + 1)
+    rebuilt = build is gibbs.blocked and not model.factors
+    leaves, structure = jax.tree.flatten(None if rebuilt else build(model.problem(marker)))
+
+    @jax.jit
+    @jax.vmap
+    def advance(key, params, y):
+        if rebuilt:
+            return step(key, build(model.problem(y)), params)
+        # A dearer kernel keeps the proposals that it built for other data. A right step is right with any.
+        return step(key, structure.unflatten([y if np.array_equal(a, marker) else a for a in leaves]), params)
+
+    params = model.prior(rng, chains)
+    start = model.features(params, y := model.data(rng, params))
+    for key in jax.random.split(jax.random.key(0), ROUNDS):
+        params = jax.tree.map(np.asarray, advance(jax.random.split(key, chains), params, y))
+        end, y = model.features(params, y), model.data(rng, params)
+
+    center, spread = np.median(start, 0), start.std(0)
+    before, after = (np.tanh((part - center) / spread) for part in (start, end))
+    change = np.hstack([after - before, after**2 - before**2])
+    change = change[:, change.std(0) > 1e-9]
+    z = change.mean(0) / change.std(0) * np.sqrt(chains)
+    return np.abs(z).max(), np.mean(np.abs(end - start)[:, :-1].max(1) > 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "chains"),
+    [*((name, 4000) for name in QUICK), *(pytest.param(name, 40_000, marks=pytest.mark.slow) for name in CASES)],
+)
+def test_a_step_keeps_the_joint_distribution(name, chains, x64, report):
+    z, moved = largest_z(name, chains)
+    report(f"largest |z| {z:.1f}, {moved:.0%} moved")
+    assert z < oracle.Z_LIMIT
+    assert moved > 0.5
+
+
+@pytest.mark.parametrize(
+    ("fault", "name"),
+    [
+        ("a dropped Jacobian", "independence step"),
+        ("no proposal density in the ratio", "batched independence steps"),
+        pytest.param("no proposal density in the effects' ratio", "crossed: effects", marks=pytest.mark.slow),
+        pytest.param("no prior ratio in the conjugate step", "albert-chib", marks=pytest.mark.slow),
+    ],
+)
+def test_a_planted_fault_is_caught(fault, name, plant, x64, report):
+    plant(fault)
+    z = largest_z(name, 4000)[0]
+    report(f"largest |z| {z:.1f}")
+    assert z > oracle.Z_LIMIT

@@ -1,0 +1,85 @@
+"""Models of 16 rows, whose posteriors are far from normal, with their prior and data drawn in NumPy and SciPy."""
+
+from typing import NamedTuple
+
+import numpy as np
+import oracle
+
+from jaxord import core, priors
+
+ROWS = 16
+_rng = np.random.default_rng(0)
+# Off centre, so that the way to standard predictors and back is part of every test.
+X, Z, W = 1 + _rng.normal(size=(ROWS, 1)), np.arange(ROWS)[:, None] % 2.0, 0.3 + _rng.random((ROWS, 1))
+CODES = (np.arange(ROWS) // 4, np.arange(ROWS) % 3)
+
+
+class Tiny(NamedTuple):
+    family: str = "cumulative"
+    link: str = "probit"
+    factors: int = 0
+    second_term: str | None = None
+    """A random "slope", or a random "scale"."""
+    nonparallel: bool = False
+    scale: bool = False
+    thresholds: str = "flexible"
+
+    @property
+    def centers(self):
+        return np.array([-0.7, 0.7] if self.thresholds == "flexible" else [-1.0, 0, 1])
+
+    def problem(self, y):
+        design = np.column_stack([np.ones(ROWS), X]) if self.second_term == "slope" else None
+        scale_design = np.ones((ROWS, 1)) if self.second_term == "scale" else None
+        groups = [core.Groups(codes, codes.max() + 1, design, None, scale_design) for codes in CODES[: self.factors]]
+        stated = {
+            "coef": priors.Normal(0, 0.7),
+            0: priors.StudentT(4, 0, 0.7),
+            "thresholds": priors.Normal(self.centers, 1),
+        }
+        stated |= {"scale": priors.Normal(0, 0.5), "sd": priors.HalfNormal(0.8), "corr": priors.LKJ(2)}
+        options = {"nonparallel": Z[:, : self.nonparallel], "scale": W[:, : self.scale], "thresholds": self.thresholds}
+        return core.Problem(
+            X, y, len(self.centers) + 1, self.family, self.link, priors=stated, groups=groups, **options
+        )
+
+    def prior(self, rng, count):
+        """Params with a leading axis."""
+        cuts, many = len(self.centers), 30 * count
+        line = np.linalg.qr(np.vander(np.arange(cuts), 2))[0]
+        # A spherical normal restricted to equidistant values is its projection onto them.
+        thresholds = self.centers + rng.normal(size=(many, cuts)) @ line @ line.T
+        nonparallel = 0.7 * rng.normal(size=(many, int(self.nonparallel), cuts)) @ line @ line.T
+        valid = (np.diff(thresholds) > 0).all(1) & (np.diff(thresholds - nonparallel.sum(1)) > 0).all(1)
+        kept = np.flatnonzero(valid | (self.family != "cumulative"))[:count]
+        coef, scale = 0.7 * rng.standard_t(4, (count, 1)), 0.5 * rng.normal(size=(count, int(self.scale)))
+        params = core.Params(thresholds[kept], coef, nonparallel[kept], scale)
+        if not self.factors:
+            return params
+        terms = 2 if self.second_term else 1
+        sd = 0.8 * np.abs(rng.normal(size=(count, self.factors, terms)))
+        corr = 2 * rng.beta(2, 2, (count, int(self.second_term == "slope"))) - 1
+        effects = [rng.normal(size=(count, codes.max() + 1, terms)) for codes in CODES[: self.factors]]
+        if corr.size:
+            effects[0][..., 1] = corr * effects[0][..., 0] + np.sqrt(1 - corr**2) * effects[0][..., 1]
+        effects = tuple(part * sd[:, None, f] for f, part in enumerate(effects))
+        return params._replace(sd=sd.reshape(count, -1), corr=corr, effects=effects)
+
+    def level_probs(self, params):
+        """(levels, count, rows)."""
+        eta, log_scale = params.coef @ X.T, params.scale @ W[:, : self.scale].T
+        for codes, effects in zip(CODES, params.effects, strict=False):
+            eta = eta + effects[:, codes, 0] + (self.second_term == "slope") * effects[:, codes, -1] * X[:, 0]
+            log_scale = log_scale + (self.second_term == "scale") * effects[:, codes, -1]
+        cuts = params.thresholds.T[..., None] - params.nonparallel.sum(1).T[..., None] * Z[:, 0]
+        return oracle.level_probs((cuts - eta) / np.exp(log_scale), self.family, self.link)
+
+    def data(self, rng, params):
+        probs = self.level_probs(params)
+        return (probs.cumsum(0)[:-1] < rng.random(probs.shape[1:])).sum(0).astype(np.int32)
+
+    def features(self, params, y):
+        """(count, features): every parameter, the first gap, one effect per term, and the log-likelihood."""
+        log_likelihood = np.log(np.take_along_axis(self.level_probs(params), y[None], 0)[0] + 1e-300).sum(1)
+        extras = [np.diff(params.thresholds)[:, 0], *(part[:, 0] for part in params.effects), log_likelihood]
+        return np.column_stack([params.flatten(), *extras])
