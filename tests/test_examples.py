@@ -14,6 +14,7 @@ from scipy import special
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
+@pytest.mark.slow
 def test_the_pneumoconiosis_study_reaches_its_conclusion(tmp_path):
     command = [sys.executable, EXAMPLES / "pneumoconiosis.py", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -96,7 +96,9 @@ class ColumnType:
             raise InputError(
                 f"Column '{name}' holds {kind} values. Turn them into numbers first, such as days since a start."
             )
-        if not declared and holds_numbers(column):
+        # Inside a call such as C(id), ids too long for floating point must not merge.
+        long_ids = not bare and kind == "integer" and max(int(column.max()), -int(column.min())) > 2**53
+        if not declared and not long_ids and holds_numbers(column):
             return ColumnType(name, None, boolean=kind == "boolean")
         labels = observed_labels(column)
         if bare and not declared:
@@ -114,7 +116,7 @@ class ColumnType:
         codes = codes_in(self.levels, column)
         if (codes < 0).any():
             raise unseen_levels(f"Column '{self.name}'", column[codes < 0].unique(), self.levels)
-        return pd.Categorical.from_codes(codes, pd.Index(self.levels))
+        return pd.Categorical.from_codes(codes, pd.Index(self.levels, tupleize_cols=False))
 
 
 def unseen_levels(where: str, found: Iterable[Any], known: Iterable[Any]) -> InputError:

@@ -130,7 +130,7 @@ def _factor(data: Any, *contrasts: Any, levels: Any = None, _state: Any = None, 
     codes = codes_in(_state["levels"], column)
     if (codes < 0).any():
         raise unseen_levels(where, column[codes < 0].unique(), _state["levels"])
-    return C(pd.Categorical.from_codes(codes, pd.Index(_state["levels"])), *contrasts, **options)
+    return C(pd.Categorical.from_codes(codes, pd.Index(_state["levels"], tupleize_cols=False)), *contrasts, **options)
 
 
 def _has_one_level(term: Term, spec: ModelSpec) -> bool:

@@ -155,9 +155,11 @@ def expression_variables(source: str) -> list[str]:
         and node.id not in _NOT_COLUMNS
     ]
     names += [
-        str(node.args[0].value)
+        str(argument.value)
         for node in nodes
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q" and isinstance(node.args[0], ast.Constant)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q"
+        for argument in node.args
+        if isinstance(argument, ast.Constant)
     ]
     return list(dict.fromkeys(names))
 

@@ -133,7 +133,7 @@ class ModelFrame:
             columns=tuple(dict.fromkeys(used)),
             problem=problem,
         )
-        return built.with_nonparallel(nonparallel_columns(nonparallel, design, frame), priors or {})
+        return built.with_nonparallel(nonparallel_columns(nonparallel, design, frame), {} if priors is None else priors)
 
     def with_nonparallel(self, varies: NDArray[np.bool_], priors: Any) -> "ModelFrame":
         """The same data, with these columns of the design nonparallel."""

@@ -1,6 +1,6 @@
 """The response as level codes and weights."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,9 @@ def read_levels(levels: Any) -> tuple[Any, ...] | None:
     if isinstance(levels, str | set | dict) or not np.iterable(levels):
         raise InputError(f"levels must be a list, from the lowest level to the highest, not {levels!r}.")
     labels = tuple(map(tidy, levels))
-    if len(set(labels)) < len(labels) or any(pd.isna(label) for label in labels):
+    if not all(isinstance(label, Hashable) for label in labels):
+        raise InputError(f"levels must be a flat list of labels, not {levels!r}.")
+    if len(set(labels)) < len(labels) or any(pd.isna(label) is True for label in labels):
         raise InputError(f"levels must be distinct and not missing, but are {listing(labels)}.")
     return labels
 

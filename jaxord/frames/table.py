@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxord.errors import InputError, listing
+from jaxord.errors import InputError, listing, warn
 
 
 def as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         if data.columns.nlevels > 1:
             raise InputError("The data's columns have a header of several rows. Give each column one name first.")
-        return data
+        # pandas cannot group by half-precision numbers.
+        halves = [name for name, dtype in data.dtypes.items() if dtype == np.float16]
+        return data.astype(dict.fromkeys(halves, float)) if halves else data
     if isinstance(data, Mapping):
         try:
             return pd.DataFrame(data, index=[0] if all(map(np.isscalar, data.values())) else None)
@@ -120,9 +122,13 @@ def check_not_shifted(frame: pd.DataFrame, names: Sequence[str]) -> None:
     Every column then holds its neighbour's values. A separator at the end of each row leaves this trace.
     """
     last, index = frame.columns[-1], frame.index
-    from_file = index.name is None and not isinstance(index, pd.RangeIndex)
-    if from_file and len(frame) and last in names and frame[last].isna().all():
-        raise InputError(
-            f"Column '{last}' is empty and the index is not the usual one. If the file's rows end with a "
-            "separator, pandas has moved every column one to the left: read it with index_col=False."
-        )
+    numbered = index.equals(pd.RangeIndex(len(frame)))
+    if numbered or any(index.names) or str(last).startswith("Unnamed: ") or frame.iloc[:, -1].notna().any():
+        return
+    message = (
+        f"Column '{last}' is empty and the index is not the usual one. If the file's rows end with a "
+        "separator, pandas has moved every column one to the left: read it with index_col=False."
+    )
+    if last in names:
+        raise InputError(message)
+    warn(f"{message} If not, drop that column.")

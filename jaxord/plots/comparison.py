@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError
+from jaxord.errors import InputError, checks_kinds
 from jaxord.plots import style
 from jaxord.results import Fit
 from jaxord.results.comparison import align
 
 
+@checks_kinds
 def cpo(fits: Mapping[str, Fit], *, ax: Axes | None = None) -> Axes:
     """Each observation's leave-one-out probability under the second of two models, against the first.
 

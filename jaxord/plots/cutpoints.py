@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError, listing
+from jaxord.errors import InputError, checks_kinds, listing
 from jaxord.plots import style
 from jaxord.results import Fit
 
 
+@checks_kinds
 def by_cutpoint(
     fit: Fit,
     coefficients: str | Sequence[str] | None = None,

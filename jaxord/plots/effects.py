@@ -5,11 +5,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from jaxord.errors import require_choice
+from jaxord.errors import checks_kinds, require_choice
 from jaxord.plots import style
 from jaxord.results import Fit
 
 
+@checks_kinds
 def caterpillar(
     fit: Fit, factor: str | None = None, term: str | None = None, *, prob: float = 0.95, ax: Axes | None = None
 ) -> Axes:
@@ -25,6 +26,7 @@ def caterpillar(
     return ax
 
 
+@checks_kinds
 def effects_qq(
     fit: Fit, factor: str | None = None, term: str | None = None, *, prob: float = 0.95, ax: Axes | None = None
 ) -> Axes:

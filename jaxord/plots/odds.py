@@ -5,10 +5,11 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError
+from jaxord.errors import InputError, checks_kinds
 from jaxord.plots import style
 
 
+@checks_kinds
 def odds_ratios(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draws a table of odds ratios from `Fit.contrast`: each row's estimate and the conditional one, with intervals."""
     if not isinstance(table, pd.DataFrame) or "conditional" not in table:

@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.stats import gaussian_kde, norm
 
-from jaxord.errors import InputError
+from jaxord.errors import InputError, checks_kinds
 from jaxord.plots import style
 from jaxord.results import Fit
 from jaxord.results.uncertainty import Draws, Floats
 
 
+@checks_kinds
 def densities(fit: Fit, parameters: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
     """The densities of `parameters`, named as in the summary; by default, of the coefficients."""
     if parameters is None:
@@ -29,6 +30,7 @@ def densities(fit: Fit, parameters: Sequence[str] | None = None, *, ax: Axes | N
     return ax
 
 
+@checks_kinds
 def difference(fit: Fit, first: str, second: str, *, ax: Axes | None = None) -> Axes:
     """The density of `first` minus `second`, shaded where it is positive."""
     spread = _spread(fit, first) - _spread(fit, second)

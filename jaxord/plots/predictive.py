@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError
+from jaxord.errors import InputError, checks_kinds
 from jaxord.plots import style
 from jaxord.results import Fit, Ratings
 from jaxord.results.checks.goodness import FITTED
@@ -16,6 +16,7 @@ _MOST_BARS = 150
 _SHOWN_GROUPS = 6
 
 
+@checks_kinds
 def predictive(fit: Fit, by: str | None = None, *, prob: float = 0.95, seed: Any = 0, ax: Axes | None = None) -> Axes:
     """The levels' observed shares in each group of `by`, or of the fitted mean, with their range in simulations."""
     if not isinstance(by, str | None):
@@ -27,6 +28,7 @@ def predictive(fit: Fit, by: str | None = None, *, prob: float = 0.95, seed: Any
     return ax
 
 
+@checks_kinds
 def ratings(
     result: Ratings, groups: Sequence[Any] | None = None, *, prob: float = 0.95, ax: Axes | None = None
 ) -> Axes:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jaxord.errors import checks_kinds
 from jaxord.plots import style
 from jaxord.results import Fit
 from jaxord.results.checks.residuals import reference_quantiles, unit_observations
@@ -14,6 +15,7 @@ _BINS, _MOST_VALUES = 10, 20
 _GUIDES = np.array([0.1, 0.5, 0.9])
 
 
+@checks_kinds
 def residual_qq(
     fit: Fit, kind: str = "surrogate", *, prob: float = 0.95, seed: Any = 0, ax: Axes | None = None
 ) -> Axes:
@@ -29,6 +31,7 @@ def residual_qq(
     return ax
 
 
+@checks_kinds
 def residuals(fit: Fit, variable: str, kind: str = "quantile", *, seed: Any = 0, ax: Axes | None = None) -> Axes:
     """Residuals against a column, with their 10%, 50% and 90% points over dotted lines where those should lie.
 

@@ -1,25 +1,29 @@
 """The share of each level against a predictor: as observed, and as fitted."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jaxord.errors import InputError, checks_kinds
 from jaxord.frames import ModelFrame
 from jaxord.plots import style
 from jaxord.results import Fit, predictions
 
 _MOST_GROUPS = 20
+_MOST_LABELS = 200
 _BINS = 10
 
 
-class HasFrame(Protocol):
+@runtime_checkable
+class ModelOrFit(Protocol):
     @property
     def frame(self) -> ModelFrame: ...
 
 
-def observed(model: HasFrame, by: str, *, ax: Axes | None = None) -> Axes:
+@checks_kinds
+def observed(model: ModelOrFit, by: str, *, ax: Axes | None = None) -> Axes:
     """Stacked bars of the levels' observed shares for each value of `by`, from a model or a fit."""
     counts = _grouped_counts(model.frame, by)
     ax, totals = style.axes(ax), counts.sum(axis=1).to_numpy()
@@ -33,27 +37,30 @@ def observed(model: HasFrame, by: str, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@checks_kinds
 def curves(fit: Fit, variable: str, *, prob: float = 0.95, ax: Axes | None = None) -> Axes:
     """Each level's fitted probability against `variable`, with a band, over the observed shares.
 
     The curves average over the data's other predictors and any random effects. The dots are raw shares,
     sized by their number of units, so they differ from the curves where predictors are correlated.
+    More than 11 levels are pooled into a few runs.
     """
     frame = fit.frame
     continuous, counts = frame.is_continuous(variable), _grouped_counts(frame, variable)
     column = frame.data[variable]
     grid = np.linspace(float(column.min()), float(column.max()), 50) if continuous else list(counts.index)
-    fitted = predictions.curves(fit.averaging(), variable, grid, prob)
+    pooling, levels = predictions.pooled_levels(frame)
+    fitted, counts = predictions.curves(fit.averaging(), variable, grid, pooling, prob), counts.dot(pooling)
 
     ax, totals = style.axes(ax), counts.sum(axis=1).to_numpy()
-    for k, color in enumerate(style.level_colors(len(frame.levels))):
+    for k, color in enumerate(style.level_colors(len(levels))):
         estimate, _, lower, upper = fitted[:, k].T
         if continuous:
             places = counts.index.to_numpy(float)
             ax.fill_between(grid, lower, upper, color=color, alpha=0.22, linewidth=0)
             ax.plot(grid, estimate, color=color)
         else:
-            places = np.arange(len(grid)) + 0.6 * ((k + 0.5) / len(frame.levels) - 0.5)
+            places = np.arange(len(grid)) + 0.6 * ((k + 0.5) / len(levels) - 0.5)
             ax.vlines(places, lower, upper, color=color, alpha=0.35, linewidth=5)
             ax.plot(places, estimate, "_", color=color, markersize=14)
         sizes = 8 + 70 * totals / totals.max()
@@ -61,10 +68,13 @@ def curves(fit: Fit, variable: str, *, prob: float = 0.95, ax: Axes | None = Non
     if not continuous:
         style.label_positions(ax, list(grid))
     ax.set(xlabel=style.text(variable), ylabel=f"probability ({prob:.0%} band) and observed share", ylim=(0, None))
-    style.level_key(ax, frame.levels, frame.response.name)
+    style.level_key(ax, levels, frame.response.name)
     return ax
 
 
 def _grouped_counts(frame: ModelFrame, by: str) -> pd.DataFrame:
-    counts = frame.counts(frame.binned(by, _BINS, _MOST_GROUPS))
+    column = frame.binned(by, _BINS, _MOST_GROUPS)
+    if (count := column.nunique()) > _MOST_LABELS:
+        raise InputError(f"'{by}' has {count:,} labels, and at most {_MOST_LABELS} can be drawn. Is it an id column?")
+    counts = frame.counts(column)
     return counts[counts.sum(axis=1) > 0]

@@ -66,7 +66,7 @@ def points(count: int) -> dict[str, Any]:
     """Options for a scatter that stays readable, and small as a file, however many points it has."""
     return {
         "s": np.clip(4000 / count, 3, 16),
-        "alpha": np.clip(800 / count, 0.15, 0.8),
+        "alpha": np.clip(1500 / count, 0.3, 0.8),
         "linewidth": 0,
         "rasterized": count > 5000,
     }

@@ -99,7 +99,7 @@ def _resampled(frame: ModelFrame, unit: str | None, nodes: int, key: Array) -> I
     else:
         raise InputError("To resample clusters, every grouping factor must lie within them. Use method='simulate'.")
 
-    problem, rng = problem.padded(), host_generator(key)
+    problem, rng = problem.padded(), host_generator(key, "bootstrap")
     while True:
         drawn = rng.multinomial(int(sizes.sum()), sizes / sizes.sum(), _batch_size(problem)) / np.maximum(sizes, 1)
         yield _refit_reweighted(problem, np.pad(drawn[:, codes], [(0, 0), (0, problem.num_rows - len(codes))]), nodes)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from jaxord.core.structure import span
-from jaxord.errors import InputError, listing, warn
+from jaxord.errors import InputError, checks_kinds, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.results.diagnostics import array_stats
 from jaxord.results.fit import Fit
@@ -144,6 +144,7 @@ def _outside_span(columns: Floats, basis: Floats) -> NDArray[np.bool_]:
     return np.asarray(np.linalg.norm(columns - q @ (q.T @ columns), axis=0) > 1e-6 * np.linalg.norm(columns, axis=0))
 
 
+@checks_kinds
 def agreement(a: Fit, b: Fit) -> pd.DataFrame:
     """Whether two fits of one model agree, parameter by parameter.
 

@@ -17,7 +17,7 @@ from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.frames.columns import observed_labels, tidy
-from jaxord.frames.table import column_names, require_columns
+from jaxord.frames.table import column_names, is_blank, require_columns
 from jaxord.results.averaging import SMALL, Averaging, tails, with_rule
 from jaxord.results.predictions import level_scores, probabilities, warn_of_crossing
 from jaxord.results.uncertainty import COLUMNS, Floats, Scale, Uncertainty, as_table, row_total
@@ -166,6 +166,8 @@ def _subsets(
         raise InputError(f"at names {listing(unknown)}, but can only set {listing(allowed, 20) or 'nothing'}.")
     require_columns(frame.data, names := column_names("by", by))
     data, weights = frame.data[frame.row_weights > 0], frame.row_weights[frame.row_weights > 0]
+    if gaps := [name for name in names if is_blank(data[name]).any()]:
+        raise InputError(f"Column {listing(gaps)} has missing values, so it cannot divide the rows. Give them a label.")
     codes = data.groupby(names, observed=True, dropna=False).ngroup().to_numpy() if names else np.zeros(len(data))
     for code in np.unique(codes):
         rows = codes == code

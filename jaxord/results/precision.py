@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxord.core.tracing import is_key
-from jaxord.errors import InputError
+from jaxord.errors import InputError, checks_kinds
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,10 +17,12 @@ T = TypeVar("T")
 def in_double_precision(function: Callable[P, T]) -> Callable[P, T]:
     """The scope is per thread and ends with the call, so results must leave as NumPy arrays."""
 
+    checked = checks_kinds(function)
+
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         with jax.enable_x64(True):
-            return function(*args, **kwargs)
+            return checked(*args, **kwargs)
 
     return call
 
@@ -34,6 +36,9 @@ def as_key(seed: Any) -> jax.Array:
     raise InputError(f"seed must be a whole number or a JAX key, not {seed!r}.")
 
 
-def host_generator(key: jax.Array) -> np.random.Generator:
-    """For random numbers that are not worth a compilation."""
-    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+def host_generator(key: jax.Array, purpose: str) -> np.random.Generator:
+    """For random numbers that are not worth a compilation.
+
+    The purpose keeps them apart from other streams of the same seed, such as the one that simulated the data.
+    """
+    return np.random.default_rng([*np.asarray(jax.random.key_data(key)).tolist(), *purpose.encode()])

@@ -15,7 +15,7 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, require_choice, warn
 from jaxord.frames import ModelFrame
-from jaxord.frames.columns import is_number
+from jaxord.frames.columns import in_bins, is_number
 from jaxord.frames.limits import check_output
 from jaxord.frames.table import rows_of
 from jaxord.results.averaging import SMALL, Averaging, tails, with_rule
@@ -33,6 +33,7 @@ from jaxord.results.uncertainty import (
 )
 
 _ROWS_IN_A_CURVE = 256
+_MOST_LEVELS, _LEVEL_BINS = 11, 6
 
 
 def probabilities(rule: Rule, problem: Problem, params: Params) -> Array:
@@ -62,6 +63,21 @@ def level_scores(frame: ModelFrame) -> Floats:
     """The levels themselves if they are numbers, and otherwise 1 to K."""
     numeric = all(map(is_number, frame.levels))
     return np.array(frame.levels if numeric else range(1, len(frame.levels) + 1), float)
+
+
+def pooled_levels(frame: ModelFrame) -> tuple[Floats, list[Any]]:
+    """Many levels are pooled into a few runs of about equal size: their (levels, runs) indicators, and labels."""
+    count = len(frame.levels)
+    if count <= _MOST_LEVELS:
+        return np.eye(count), list(frame.levels)
+    run = pd.factorize(in_bins(pd.Series(np.arange(float(count))), frame.response.counts, _LEVEL_BINS))[0]
+    labels = [f"{level:.4g}" if isinstance(level, float) else str(level) for level in frame.levels]
+    ends = (np.flatnonzero(run == r)[[0, -1]] for r in range(run.max() + 1))
+    return np.eye(run.max() + 1)[run], [labels[a] + f" to {labels[b]}" * bool(b > a) for a, b in ends]
+
+
+def pooled_probabilities(rule: Rule, pooling: Array, problem: Problem, params: Params) -> Array:
+    return probabilities(rule, problem, params) @ pooling
 
 
 def predict(averaging: Averaging, new: Any, kind: str, prob: float, q: Any) -> pd.DataFrame:
@@ -160,8 +176,8 @@ def warn_of_crossing(where: str) -> None:
 
 
 @in_double_precision
-def curves(averaging: Averaging, variable: str, values: Any, prob: float) -> Floats:
-    """(values, levels, 4): each level's probability with `variable` set, averaged over the data's rows.
+def curves(averaging: Averaging, variable: str, values: Any, pooling: Floats, prob: float) -> Floats:
+    """(values, levels, 4): each pooled level's probability with `variable` set, averaged over the data's rows.
 
     It serves figures, so a systematic sample of the rows and of the draws stands in for many.
     """
@@ -173,5 +189,7 @@ def curves(averaging: Averaging, variable: str, values: Any, prob: float) -> Flo
     uncertainty, data, spreads = averaging.uncertainty.thinned(1000), averaging.frame.data.iloc[rows], []
     for value in values:
         problem = averaging.problem(data.assign(**{variable: value}), weights[rows] / weights[rows].sum())[0]
-        spreads.append(row_total(uncertainty, with_rule(probabilities, averaging.rule(problem)), problem))
+        spreads.append(
+            row_total(uncertainty, with_rule(pooled_probabilities, averaging.rule(problem), pooling), problem)
+        )
     return uncertainty.summarize(np.stack(spreads), "logit", prob)

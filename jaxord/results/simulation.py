@@ -39,7 +39,7 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
         groupings = [Grouping.build(each.columns, data) for each in frame.groupings]
         factors = tuple(f._replace(size=len(each.cells)) for f, each in zip(problem.factors, groupings, strict=True))
         problem = evolve(problem.with_rows(codes=tuple(each.codes(data) for each in groupings)), factors=factors)
-    sets, rng = parameter_sets(averaging, problem, replicates, key), host_generator(key)
+    sets, rng = parameter_sets(averaging, problem, replicates, key), host_generator(key, "simulate")
 
     def draw(block: Problem) -> Floats:
         probs = sets.spread(with_rule(probabilities, NO_EFFECT), block)

@@ -45,4 +45,4 @@ def odds_ratio_table(frame: ModelFrame, parameters: Uncertainty, prob: float) ->
             else np.exp(spread)
         )
     table = as_table(parameters.summarize(ratios, "log", prob), pd.Index(frame.slope_names))
-    return table.assign(estimand=f"conditional odds ratio of {_EVENTS[problem.family]}")
+    return table.assign(estimand=f"conditional odds ratio, {_EVENTS[problem.family]}")

@@ -68,7 +68,7 @@ CASES = {
     "adjacent, random slope and scale": (Tiny("adjacent", "logit", 1, "slope", scale=True), gibbs.blocked, STEP),
     "random scale": (Tiny(factors=1, second_term="scale"), gibbs.blocked, STEP),
 }
-QUICK = ("batched independence steps", "hamiltonian step", "latent, coefficients, thresholds", "crossed: default sweep")
+QUICK = ("batched independence steps", "latent, coefficients, thresholds", "crossed: default sweep")
 
 
 def largest_z(name, chains):
@@ -115,9 +115,9 @@ def test_a_step_keeps_the_joint_distribution(name, chains, x64, report):
     ("fault", "name"),
     [
         ("a dropped Jacobian", "independence step"),
-        ("no proposal density in the ratio", "batched independence steps"),
+        pytest.param("no proposal density in the ratio", "batched independence steps", marks=pytest.mark.slow),
         pytest.param("no proposal density in the effects' ratio", "crossed: effects", marks=pytest.mark.slow),
-        pytest.param("no prior ratio in the conjugate step", "albert-chib", marks=pytest.mark.slow),
+        ("no prior ratio in the conjugate step", "albert-chib"),
     ],
 )
 def test_a_planted_fault_is_caught(fault, name, plant, x64, report):

@@ -33,7 +33,7 @@ PAIRS = [(2, 0, 25), (1, 1, 20), (0, 2, 15)]
     ("kinds", "method", "options"),
     [
         (FEW, "gibbs", {}),
-        (FEW, "albert-chib", {"thin": 10}),
+        pytest.param(FEW, "albert-chib", {"thin": 10}, marks=slow),
         (PAIRS, "gibbs", {}),
         pytest.param(FEW, "nuts", {"target_accept": 0.99}, marks=slow),
     ],
@@ -64,6 +64,7 @@ def simulated(groups, rows, sd, seed=0):
     return pd.DataFrame({"y": np.digitize(latent, [-1, 0, 1.2]), "x": x, "g": g, "h": h, "top": g // 3})
 
 
+@slow
 def test_albert_chib_agrees_on_crossed_intercepts_in_a_sequential_model():
     model = jo.Model(
         "y ~ x + (1 | g) + (1 | h)", simulated(12, 8, 1), family="sequential", link="probit", nonparallel="x"

@@ -11,8 +11,10 @@ from jaxord.priors import Dirichlet, MultivariateNormal, Normal, StudentT
 from jaxord.results.diagnostics import check_run
 
 WINE = reference_data("wine.csv")
+slow = pytest.mark.slow
 
 
+@slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -31,10 +33,18 @@ def test_gibbs_agrees_with_nuts(options):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        pytest.param({}, marks=slow),
         {"priors": {"x": StudentT(3, 0.1, 0.05), "thresholds": Dirichlet([3, 1, 2])}},
-        {"priors": {"coef": MultivariateNormal([0.2, 0], [[0.01, 0.02], [0.02, 1]]), "thresholds": Normal([0, 2], 1)}},
-        {"family": "sequential", "nonparallel": "x", "priors": {"x[2|3]": Normal(0.3, 0.1)}},
+        pytest.param(
+            {
+                "priors": {
+                    "coef": MultivariateNormal([0.2, 0], [[0.01, 0.02], [0.02, 1]]),
+                    "thresholds": Normal([0, 2], 1),
+                }
+            },
+            marks=slow,
+        ),
+        pytest.param({"family": "sequential", "nonparallel": "x", "priors": {"x[2|3]": Normal(0.3, 0.1)}}, marks=slow),
     ],
     ids=["default", "not conjugate", "conjugate", "sequential"],
 )

@@ -16,7 +16,7 @@ def slow(*values):
     ("link", "levels", "slope", "options"),
     [
         ("probit", 5, 2.5, {}),
-        ("logit", 4, 4, {}),
+        slow("logit", 4, 4, {}),
         ("probit", 500, 1.5, {}),
         slow("logit", 500, 3, {}),
         slow("logit", 500, 2, {"scale": "g"}),

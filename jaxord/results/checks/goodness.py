@@ -20,23 +20,21 @@ from scipy.special import gammaincc
 
 from jaxord.core.chains import check_count
 from jaxord.core.effects import Rule
-from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.tracing import evolve
 from jaxord.errors import InputError
-from jaxord.frames import ModelFrame
 from jaxord.frames.columns import in_bins
 from jaxord.frames.limits import check_output
 from jaxord.frames.table import column_names
 from jaxord.results.averaging import NO_EFFECT, Averaging, with_rule
 from jaxord.results.display import Described, Description
 from jaxord.results.precision import host_generator
-from jaxord.results.predictions import probabilities
+from jaxord.results.predictions import pooled_levels, pooled_probabilities
 from jaxord.results.simulation import draw_counts, parameter_sets, whole_weights
 from jaxord.results.uncertainty import Asymptotic, Floats, by_row, row_blocks, tail_shares
 
 FITTED = "fitted mean"
-_GROUPS, _MOST_VALUES, _MOST_LEVELS, _LEVEL_BINS = 5, 8, 11, 6
+_GROUPS, _MOST_VALUES = 5, 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +56,7 @@ def goodness_of_fit(
 ) -> GoodnessOfFit:
     check_count("replicates", replicates, 100)
     frame, shares, tangent = averaging.frame, tail_shares(prob), averaging.uncertainty.tangent()
-    weights, (pooling, levels) = whole_weights(frame.row_weights), _pooled_levels(frame)
+    weights, (pooling, levels) = whole_weights(frame.row_weights), pooled_levels(frame)
     used = weights > 0
     problem, which = Averaging(frame, tangent, "fitted").problem(frame.data[used])
     rule = averaging.rule(problem)
@@ -68,7 +66,7 @@ def goodness_of_fit(
         raise InputError("by must name at least one column.")
     columns = {name: frame.binned(name, _GROUPS, _MOST_VALUES)[used] for name in names if name != FITTED}
     if FITTED in names:
-        mean = with_rule(_pooled, rule, np.arange(1.0, problem.num_levels + 1))
+        mean = with_rule(pooled_probabilities, rule, np.arange(1.0, problem.num_levels + 1))
         means = by_row(lambda block: tangent.estimate(mean, block), problem, problem.num_levels)[which]
         columns = {FITTED: in_bins(pd.Series(means), weights[used], _GROUPS)} | columns
     codes, groups = zip(*(pd.factorize(c, sort=True, use_na_sentinel=False) for c in columns.values()), strict=True)
@@ -114,21 +112,6 @@ def goodness_of_fit(
     )
 
 
-def _pooled_levels(frame: ModelFrame) -> tuple[Floats, list[Any]]:
-    """Many levels are pooled into a few runs of about equal size: their (levels, runs) indicators, and labels."""
-    count = len(frame.levels)
-    if count <= _MOST_LEVELS:
-        return np.eye(count), list(frame.levels)
-    run = pd.factorize(in_bins(pd.Series(np.arange(float(count))), frame.response.counts, _LEVEL_BINS))[0]
-    labels = [f"{level:.4g}" if isinstance(level, float) else str(level) for level in frame.levels]
-    ends = (np.flatnonzero(run == r)[[0, -1]] for r in range(run.max() + 1))
-    return np.eye(run.max() + 1)[run], [labels[a] + f" to {labels[b]}" * bool(b > a) for a, b in ends]
-
-
-def _pooled(rule: Rule, pooling: Array, problem: Problem, params: Params) -> Array:
-    return probabilities(rule, problem, params) @ pooling
-
-
 def _simulate(
     averaging: Averaging,
     tangent: Asymptotic,
@@ -141,14 +124,16 @@ def _simulate(
     key: Array,
 ) -> tuple[Floats, Floats, Floats]:
     """(cells, levels, 1 + replicates) tables, the observed first: plain and adjusted. Then the expected counts."""
-    sets, rng = parameter_sets(averaging, problem, replicates, key), host_generator(key)
+    sets, rng = parameter_sets(averaging, problem, replicates, key), host_generator(key, "goodness of fit")
     pointers = np.arange(0, cells.size + 1, cells.shape[1])
     membership = sparse.csr_array((np.ones(cells.size), cells.ravel(), pointers))
     totals, start = [np.zeros(())] * 4, 0
     for block, count in row_blocks(problem, max(replicates, len(tangent.points)) * problem.num_levels):
         rows, units = slice(start, start := start + count), np.asarray(block.weights)[:count]
-        spread = tangent.spread(with_rule(_pooled, rule, pooling), block)[:count]
-        simulated = draw_counts(rng, sets.spread(with_rule(_pooled, NO_EFFECT, pooling), block)[:count], units)
+        spread = tangent.spread(with_rule(pooled_probabilities, rule, pooling), block)[:count]
+        simulated = draw_counts(
+            rng, sets.spread(with_rule(pooled_probabilities, NO_EFFECT, pooling), block)[:count], units
+        )
         counts = np.concatenate([observed[rows, :, None], simulated], -1)
         means = units[:, None, None] * spread
         # The scores of the rows' own distributions: whatever their dependence, these estimate the parameters.

@@ -31,7 +31,7 @@ def residuals(averaging: Averaging, kind: str, key: Array) -> pd.Series:
     quantity = with_rule(_slice, averaging.rule(problem))
     ends = by_row(lambda block: uncertainty.estimate(quantity, block), problem, _DRAWS * problem.num_levels)
     units = unit_observations(frame)
-    ends, u = ends[which[units]], host_generator(key).random(len(units))[:, None]
+    ends, u = ends[which[units]], host_generator(key, "residuals").random(len(units))[:, None]
     below, above = ((1 - u) * ends[..., 0] + u * ends[..., 1]).T
     values = reference_quantiles(kind, problem.link, below, above)
     return pd.Series(values, frame.observations[units], name=f"{kind} residual")

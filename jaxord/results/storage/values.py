@@ -80,7 +80,7 @@ def table_to_arrays(data: pd.DataFrame) -> tuple[list[Any], dict[str, Any]]:
             values, about["labels"] = pd.factorize(column)
         if "labels" in about:
             about["labels"] = list(map(label_to_json, about["labels"]))
-        arrays.append(np.asarray(values, np.float32 if values.dtype == np.float16 else None))
+        arrays.append(np.asarray(values))
         described.append(about)
     return arrays, {"index_levels": data.index.nlevels, "columns": described}
 
