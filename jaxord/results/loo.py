@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import pandas as pd
 from jax import Array
-from scipy.special import logsumexp
 
 from jaxord.core.compilation import compiled
 from jaxord.core.likelihood import cells_per_row, row_log_probs
@@ -16,9 +15,9 @@ from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.grouping import lies_within
-from jaxord.results.diagnostics import array_stats
 from jaxord.results.display import Described, Description
-from jaxord.results.uncertainty import Draws, Floats, row_blocks
+from jaxord.results.pareto import smooth
+from jaxord.results.uncertainty import Draws, Floats, by_row
 
 _BLOCK_CELLS = 1 << 17
 _LEAST_DRAWS = 100
@@ -107,42 +106,5 @@ def standard_error(values: Floats, weights: Floats) -> float:
 
 
 def _pointwise(problem: Problem, draws: Draws) -> Floats:
-    blocks = row_blocks(problem, len(draws.points) * cells_per_row(problem))
-    return np.concatenate([smooth(draws.spread(row_log_probs, block)[:count]) for block, count in blocks])
-
-
-def smooth(log_lik: Floats) -> Floats:
-    """From (units, draws) log-likelihoods: each unit's elpd, p_loo, log CPO and Pareto k."""
-    count = log_lik.shape[1]
-    tail = int(min(count / 5, 3 * count**0.5))
-    with np.errstate(all="ignore"):
-        ordered = np.partition(log_lik, tail, axis=1)
-        least, most = ordered.min(1, keepdims=True), ordered.max(1, keepdims=True)
-        ratios = np.exp(least - ordered)
-        in_sample = most[:, 0] + np.log(np.exp(ordered - most).mean(1))
-        log_cpo = least[:, 0] - np.log(ratios.mean(1))
-
-        # Smoothing changes only the largest ratios. The rest each add the same to the numerator.
-        lowest = np.sort(ordered[:, : tail + 1], axis=1)
-        largest, pareto_k = _smooth_tail(lowest, count)
-        numerator = np.logaddexp(logsumexp(largest + lowest[:, :tail] - least, 1), np.log(count - tail))
-        elpd = least[:, 0] + numerator - np.log(np.exp(largest).sum(1) + ratios[:, tail:].sum(1))
-    return np.column_stack([elpd, in_sample - elpd, log_cpo, pareto_k])
-
-
-def _smooth_tail(lowest: Floats, count: int) -> tuple[Floats, Floats]:
-    """From sorted log-likelihoods that end at the cutoff: smoothed log ratios, the largest raw one being 0."""
-    tail = lowest.shape[1] - 1
-    raw = lowest[:, :1] - lowest
-    log_ratios, pareto_k = raw[:, :tail].copy(), np.zeros(len(raw))
-    # ArviZ refuses a constant tail, as when a probability has rounded to one; it needs no smoothing.
-    varies = np.isfinite(raw).all(1) & (log_ratios.min(1) < -1e-12)
-    if varies.any():
-        # ArviZ takes the tail to be a fifth of a short sample: it gets ours, padded with the cutoff.
-        padded = np.pad(lowest[varies], [(0, 0), (0, 4 * tail - 1)], mode="edge")
-        smoothed, pareto_k[varies] = array_stats().psislw(padded, r_eff=1 / count, axis=-1)
-        smoothed = np.sort(smoothed, axis=1)[:, ::-1]
-        log_ratios[varies] = smoothed[:, :tail] - smoothed[:, -1:] + raw[varies, -1:]
-    # No Pareto fits a tail of tied values. That is harmless only if the ratios are even.
-    tied = np.isnan(pareto_k) | ~varies
-    return log_ratios, np.where(tied, np.where(raw[:, -1] > -1, 0, np.inf), pareto_k)
+    cells = len(draws.points) * cells_per_row(problem)
+    return by_row(lambda block: smooth(draws.spread(row_log_probs, block)), problem, cells)

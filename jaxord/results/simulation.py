@@ -19,7 +19,7 @@ from jaxord.frames.table import complete_rows, require_columns, rows_of
 from jaxord.results.averaging import NO_EFFECT, Averaging, with_rule
 from jaxord.results.precision import host_generator
 from jaxord.results.predictions import probabilities
-from jaxord.results.uncertainty import Draws, Floats, by_row, crossed_index
+from jaxord.results.uncertainty import Draws, Floats, crossed_index, row_blocks
 
 
 def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.DataFrame:
@@ -47,10 +47,11 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
             return draw_counts(rng, probs, np.asarray(block.weights))
         return np.where(np.isnan(probs).any(1), -1, _draw_levels(rng, probs))
 
-    values, columns_index = (
-        by_row(draw, problem, replicates * problem.num_levels),
-        pd.RangeIndex(replicates, name="replicate"),
+    # In turn, not by threads, so that the generator gives every block the same numbers each time.
+    values = np.concatenate(
+        [draw(block)[:count] for block, count in row_blocks(problem, replicates * problem.num_levels)]
     )
+    columns_index = pd.RangeIndex(replicates, name="replicate")
     if counted:
         index = crossed_index(data.index, "level", frame.levels)
         return pd.DataFrame(values.reshape(-1, replicates).astype(int), index, columns_index)

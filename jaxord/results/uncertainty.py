@@ -23,6 +23,7 @@ from jaxord.core.problem import Problem
 from jaxord.core.rows import pad_rows
 from jaxord.core.tracing import evolve
 from jaxord.errors import InputError
+from jaxord.results.threads import on_all_cores
 
 Floats = NDArray[np.float64]
 Quantity = Callable[[Problem, Params], Array]
@@ -216,8 +217,9 @@ def row_blocks(problem: Problem, cells_per_row: int) -> Iterator[tuple[Problem, 
 
 
 def by_row(compute: Callable[[Problem], Floats], problem: Problem, cells_per_row: int) -> Floats:
+    """`compute` for every block, in any order and in any thread."""
     with sized_for(_NODES * problem.num_rows * cells_per_row):
-        return np.concatenate([compute(block)[:count] for block, count in row_blocks(problem, cells_per_row)])
+        return np.concatenate([*on_all_cores(lambda b: compute(b[0])[: b[1]], row_blocks(problem, cells_per_row))])
 
 
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
@@ -225,7 +227,7 @@ def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) ->
     weighted = jax.tree_util.Partial(_weighted_sum, _as_data(quantity))
     cells = len(uncertainty.points) * problem.num_levels
     with sized_for(_NODES * problem.num_rows * cells):
-        return np.asarray(sum(uncertainty.spread(weighted, block) for block, _ in row_blocks(problem, cells)))
+        return np.asarray(sum(on_all_cores(lambda b: uncertainty.spread(weighted, b[0]), row_blocks(problem, cells))))
 
 
 def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array:

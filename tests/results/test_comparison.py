@@ -7,7 +7,7 @@ from samples import DOZEN, reference_json
 from scipy.special import logsumexp
 
 import jaxord as jo
-from jaxord.results.loo import smooth
+from jaxord.results.pareto import smooth
 
 
 def pneumo(**options):

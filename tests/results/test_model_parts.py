@@ -156,3 +156,15 @@ def test_a_posterior_quantile_is_the_quantile_of_each_draw():
     row = fit.predict({"x": [9]}, "quantile").iloc[0]
     assert list(row[["estimate", "lower", "upper"]]) == list(np.quantile(by_draw, [0.5, 0.025, 0.975]))
     assert (row.sd, row.level) == (pytest.approx(by_draw.std()), "high")
+
+
+@pytest.mark.parametrize(
+    ("family", "by_vgam", "signs"),
+    [
+        ("sequential", [-1.98395960, 0.19309087, 1.77183210, 2.41249916, -2.01574012], [1, 1, 1, 1, -1]),
+        ("adjacent", [1.29839163, -0.37263139, -1.79652254, -1.85749211, 1.45249506], [-1, -1, -1, -1, 1]),
+    ],
+)
+def test_the_manuals_signs_for_sratio_and_acat(family, by_vgam, signs):
+    fit = jo.Model("rating ~ temp", jo.datasets.wine(), family=family).fit("mle")
+    np.testing.assert_allclose(fit.params.flatten() * signs, by_vgam, atol=1e-5)
