@@ -15,7 +15,7 @@ from typing import NamedTuple
 from benchmarks import workloads
 from benchmarks.clock import timed
 
-R_PEERS = ("orm", "clm", "clmm", "mcmcpack")
+R_PEERS = ("orm", "clm", "clm_loop", "clmm", "mcmcpack")
 
 
 class Contest(NamedTuple):
@@ -32,6 +32,7 @@ CONTESTS = {
     "first-fit": Contest("first_gibbs", ("first_numpyro",), ("small",), "s"),
     "mle": Contest("mle", ("orm", "clm"), ("survey", "rare", "wide", "million"), "s"),
     "laplace": Contest("laplace", ("clmm",), ("groups", "crossed"), "s"),
+    "batch": Contest("batch", ("clm_loop",), ("small",), "fits/s"),
     "albert-chib": Contest("albert_chib", ("mcmcpack",), ("small", "survey"), "sweeps/s"),
     "loo": Contest("loo", ("arviz_loo",), ("survey",), "s"),
 }
@@ -78,7 +79,14 @@ def row(name, workload, options):
     if "check" in ours and abs(ours["check"] - theirs["check"]) > 0.01:
         raise SystemExit(f"{name} gave {ours['check']}, and {peer} {theirs['check']}.")
     ratios = [f"{speed(ours, clock) / speed(theirs, clock):.1f}" if clock in ours else "" for clock in ("wall", "cpu")]
-    return [name, workload, shown(ours), peer.removeprefix("first_").removesuffix("_loo"), shown(theirs), *ratios]
+    return [
+        name,
+        workload,
+        shown(ours),
+        peer.removeprefix("first_").removesuffix("_loo").removesuffix("_loop"),
+        shown(theirs),
+        *ratios,
+    ]
 
 
 def main():

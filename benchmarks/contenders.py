@@ -45,6 +45,20 @@ def laplace(data, chains):
     return mle(data, chains, quadrature=1)
 
 
+def batch(data, chains):
+    """1,000 fits to fresh data of this shape, as one vmapped call. All must converge."""
+    import jax
+
+    from jaxord import core, mle
+
+    sets = [workloads.load(sys.argv[2], seed) for seed in range(1000)]
+    x, y = (np.stack([each[columns].to_numpy() for each in sets]) for columns in (workloads.predictors(data), "y"))
+    with jax.enable_x64(True):
+        fit_all = jax.jit(jax.vmap(lambda x, y: mle.fit(core.Problem(x, y, data.y.nunique(), link="probit"))))
+        assert fit_all(x, y).converged.all()
+        return median_time(lambda: jax.block_until_ready(fit_all(x, y)), 3) | {"work": len(sets)}
+
+
 def loo(data, chains):
     _model(data).fit().loo()
     fit = _model(data).fit(seed=1)

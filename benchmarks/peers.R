@@ -10,6 +10,9 @@ iterations <- max(1000, 4e6 %/% nrow(data))
 fit <- switch(arguments[1],
   orm = function() rms::orm(reformulate(predictors, "y"), data, family = "probit"),
   clm = function() ordinal::clm(reformulate(predictors, "level"), data = data, link = "probit"),
+  clm_loop = function() {
+    for (i in 1:250) ordinal::clm(reformulate(predictors, "level"), data = data, link = "probit")
+  },
   clmm = function() {
     ordinal::clmm(reformulate(c(predictors, paste0("(1 | ", factors, ")")), "level"), data = data, link = "probit")
   },
@@ -20,8 +23,8 @@ fit <- switch(arguments[1],
 )
 
 # Quick fits are repeated, and the first call, which loads the package, is not counted.
-package <- c(orm = "rms", clm = "ordinal", clmm = "ordinal", mcmcpack = "MCMCpack")[[arguments[1]]]
+package <- c(orm = "rms", clm = "ordinal", clm_loop = "ordinal", clmm = "ordinal", mcmcpack = "MCMCpack")[[arguments[1]]]
 invisible(suppressMessages(loadNamespace(package)))
 times <- replicate(if (package == "MCMCpack" || length(factors) || nrow(data) > 1e5) 1 else 4, system.time(fit()))
 cat(sprintf('{"wall": %f, "cpu": %f, "work": %d}\n', median(times["elapsed", ]),
-            median(times["user.self", ] + times["sys.self", ]), if (package == "MCMCpack") iterations else 1))
+            median(times["user.self", ] + times["sys.self", ]), switch(arguments[1], mcmcpack = iterations, clm_loop = 250, 1)))

@@ -77,7 +77,8 @@ class Model(Described):
             seed: a whole number or a JAX key.
             progress: whether to show a bar; by default only for a long run in a terminal or notebook.
             options: `thin` (gibbs, albert-chib), `warmup` (albert-chib, nuts), `target_accept` (nuts)
-                or, for mle, `quadrature` (nodes per random term; 1 is Laplace) and `max_iterations`.
+                and `thin_effects` (all three: keep the random effects of one draw in this many); or, for mle,
+                `quadrature` (nodes per random term; 1 is Laplace) and `max_iterations`.
         """
         return fit_frame(self.frame, method, draws, chains, seed, progress, options)
 

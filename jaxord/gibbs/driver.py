@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import jax
 from jax import Array
 
-from jaxord.core.chains import Progress, check_count, chunk_length, run_chunks
+from jaxord.core.chains import Plan, Progress, check_count, chunk_length, run_chunks
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
@@ -35,6 +35,7 @@ def run(
     warmup: int | None = None,
     thin: int = 1,
     progress: Progress | None = None,
+    thin_effects: int = 1,
 ) -> tuple[Params, Any]:
     """Returns the draws and the kernel's info, each with leading axes (chains, draws).
 
@@ -43,24 +44,26 @@ def run(
             needs, and takes no value.
         thin: keep one draw in this many.
         progress: called between chunks with the share that is done.
+        thin_effects: keep the random effects of one draw in this many, to save memory.
     """
     check_key(key)
     if not (hasattr(kernel, "init") and hasattr(kernel, "step")):
         raise InputError(f"kernel must be one such as gibbs.blocked(problem), not {type(kernel).__name__}.")
-    for name, count in {"draws": draws, "chains": chains, "thin": thin}.items():
+    for name, count in {"draws": draws, "chains": chains, "thin": thin, "thin_effects": thin_effects}.items():
         check_count(name, count, 1)
     if isinstance(kernel, Blocked | MixedBlocked) and warmup is not None:
         raise InputError("The default sampler sets its own warm-up; leave `warmup` out.")
     warmup = 1000 if warmup is None else warmup
     check_count("warmup", warmup, 0)
 
+    plan = Plan(draws, thin, thin_effects, progress)
     if isinstance(kernel, Blocked):
-        return _as_jax(tune_and_sample(key, kernel, chains, draws, thin, progress))
+        return _as_jax(tune_and_sample(key, kernel, chains, plan))
 
     with sized_for(0):
         key, states = _start(key, kernel, chains)
     if isinstance(kernel, MixedBlocked):
-        return _as_jax(tune_and_sample_mixed(key, kernel, states, draws, thin, progress))
+        return _as_jax(tune_and_sample_mixed(key, kernel, states, plan))
     length = chunk_length(kernel.problem, 4 * chains * thin) if isinstance(kernel, AlbertChib) else 50
 
     def advance(states: Any, number: Any) -> Any:
@@ -68,7 +71,7 @@ def run(
 
     cost = pass_cost(kernel.problem) if isinstance(kernel, AlbertChib | Sweep) else math.inf
     with sized_for(cost * chains * (warmup + draws * thin), loop=True):
-        return _as_jax(run_chunks(advance, states, draws, length, progress, -(-warmup // thin))[1])
+        return _as_jax(run_chunks(advance, states, draws, length, progress, -(-warmup // thin), thin_effects)[1])
 
 
 def _as_jax(trace: Any) -> tuple[Params, Any]:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxord.core.chains import Progress, chunk_length, run_chunks
+from jaxord.core.chains import Plan, Progress, chunk_length, run_chunks
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
@@ -39,9 +39,7 @@ class _Round(NamedTuple):
     steps_before: Any
 
 
-def tune_and_sample(
-    key: Array, kernel: Blocked, chains: int, draws: int, thin: int, progress: Progress | None
-) -> tuple[Params, Info]:
+def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tuple[Params, Info]:
     problem = kernel.posterior.problem
     cost = pass_cost(problem)
     length = chunk_length(problem, chains)
@@ -76,12 +74,12 @@ def tune_and_sample(
         needed = last.steps_needed.clip(max=affordable)
         # A pilot misses the rarest heavy weights, so once they are uneven at all, small data buys a margin.
         margin = 1 + 2 * (needed > 0.7) * (problem.num_rows <= _FEW_ROWS)
-        kernel, sweeps = jax.device_put((last.kernel, thin * _whole(margin * needed)))
+        kernel, sweeps = jax.device_put((last.kernel, plan.thin * _whole(margin * needed)))
 
         def advance(positions: Array, number: Any) -> Any:
             return independence_chunk(sampling_key, number, kernel, positions, sweeps, length)[:2]
 
-        flat, info = run_chunks(advance, last.positions, draws, length, progress)[1]
+        flat, info = run_chunks(advance, last.positions, plan.draws, length, plan.progress)[1]
         return problem.unflatten(flat), info
 
     # Invalid data gives NaN everywhere; the cheap kernel reports that soonest.
@@ -89,7 +87,7 @@ def tune_and_sample(
     return branch(
         (last.steps_needed <= affordable) | hopeless,
         sample_independently,
-        lambda: _glide(hamiltonian_key, last.kernel, _states_at(last.kernel, last.positions), draws, thin, progress),
+        lambda: _glide(hamiltonian_key, last.kernel, _states_at(last.kernel, last.positions), plan),
     )
 
 
@@ -104,30 +102,26 @@ def _states_at(kernel: Blocked, positions: Array) -> State:
     return jax.vmap(lambda position: State.at(kernel.posterior, position))(positions)
 
 
-def tune_and_sample_mixed(
-    key: Array, kernel: MixedBlocked, states: State, draws: int, thin: int, progress: Progress | None
-) -> tuple[Params, Info]:
+def tune_and_sample_mixed(key: Array, kernel: MixedBlocked, states: State, plan: Plan) -> tuple[Params, Info]:
     """The effects change between proposals, so here warm-up learns from the chains' draws."""
     # With few groups the thresholds' spread follows the SD, and no fixed proposal covers that funnel.
     if min(factor.size for factor in kernel.posterior.problem.factors) < _MANY_GROUPS:
-        return _glide(key, kernel, states, draws, thin, progress)
-    kernel, states, needed, acceptance = _tune(key, kernel, states, "jump", progress)
+        return _glide(key, kernel, states, plan)
+    kernel, states, needed, acceptance = _tune(key, kernel, states, "jump", plan.progress)
     # Few acceptances mean that the proposal misses part of the posterior, however the draws look.
     return branch(
         ~(needed > 4) & ~(acceptance < 0.4),
-        lambda: _sample(key, kernel, states, "jump", thin * _whole(needed), draws, progress),
-        lambda: _glide(key, kernel, states, draws, thin, progress),
+        lambda: _sample(key, kernel, states, "jump", _whole(needed), plan),
+        lambda: _glide(key, kernel, states, plan),
     )
 
 
-def _glide(
-    key: Array, kernel: Any, states: State, draws: int, thin: int, progress: Progress | None
-) -> tuple[Params, Info]:
+def _glide(key: Array, kernel: Any, states: State, plan: Plan) -> tuple[Params, Info]:
     with sized_for(
-        10 * pass_cost(kernel.posterior.problem) * len(states.position) * max(draws * thin, 1000), loop=True
+        10 * pass_cost(kernel.posterior.problem) * len(states.position) * max(plan.draws * plan.thin, 1000), loop=True
     ):
-        kernel, states, needed, _ = _tune(key, kernel, states, "glide", progress)
-        return _sample(key, kernel, states, "glide", thin * _whole(needed.clip(max=_MAX_SWEEPS)), draws, progress)
+        kernel, states, needed, _ = _tune(key, kernel, states, "glide", plan.progress)
+        return _sample(key, kernel, states, "glide", _whole(needed.clip(max=_MAX_SWEEPS)), plan)
 
 
 def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress | None) -> tuple[Any, State, Any, Any]:
@@ -139,7 +133,9 @@ def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress
     waiting = None if progress is None else lambda _: progress(0.0)
     for number, rate in enumerate(_LEARNING_RATES):
         first = -_PILOT_CHUNKS * (1 + number + len(_LEARNING_RATES) * (move == "glide"))
-        run = _sweeps(key, first, kernel, states, move, _whole(1), rate * (move == "glide"), window, waiting)
+        run = _sweeps(
+            key, first, kernel, states, move, _whole(1), rate * (move == "glide"), Plan(window, 1, window, waiting)
+        )
         (step_size, states), (positions, _, info) = run
         gaussian, needed = refit_to_draws(to_host(kernel.gaussian), positions)
         kernel = kernel._replace(step_size=step_size)
@@ -149,23 +145,13 @@ def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress
     return kernel, states, needed + small, info.acceptance.mean()
 
 
-def _sample(
-    key: Array, kernel: Any, states: State, move: Move, sweeps: Any, draws: int, progress: Progress | None
-) -> tuple[Params, Info]:
-    _, params, info = _sweeps(key, 0, kernel, states, move, sweeps, 0.0, draws, progress)[1]
+def _sample(key: Array, kernel: Any, states: State, move: Move, sweeps: Any, plan: Plan) -> tuple[Params, Info]:
+    _, params, info = _sweeps(key, 0, kernel, states, move, plan.thin * sweeps, 0.0, plan)[1]
     return params, info
 
 
 def _sweeps(
-    key: Array,
-    first: int,
-    kernel: Any,
-    states: State,
-    move: Move,
-    sweeps: Any,
-    rate: float,
-    draws: int,
-    progress: Progress | None,
+    key: Array, first: int, kernel: Any, states: State, move: Move, sweeps: Any, rate: float, plan: Plan
 ) -> Any:
     """Chunks are numbered from `first`, which keeps each phase's random numbers apart."""
     length = min(chunk_length(kernel.posterior.problem, (16 if move == "glide" else 3) * len(states.position)), 25)
@@ -175,7 +161,7 @@ def _sweeps(
             key, first + number, kernel._replace(step_size=carry[0]), carry[1], sweeps, rate, move, length
         )
 
-    return run_chunks(advance, (kernel.step_size, states), draws, length, progress)
+    return run_chunks(advance, (kernel.step_size, states), plan.draws, length, plan.progress, 0, plan.thin_effects)
 
 
 def _whole(steps: Any) -> Any:

@@ -37,11 +37,12 @@ def run(
     warmup: int = 500,
     target_accept: float = 0.85,
     progress: Progress | None = None,
+    thin_effects: int = 1,
 ) -> tuple[Params, Info]:
-    """Returns the draws and their info, each with leading axes (chains, draws)."""
+    """Returns the draws and their info, each with leading axes (chains, draws). See `gibbs.run`."""
     check_key(key)
     check_problem(problem)
-    for name, count in {"draws": draws, "chains": chains, "warmup": warmup}.items():
+    for name, count in {"draws": draws, "chains": chains, "warmup": warmup, "thin_effects": thin_effects}.items():
         check_count(name, count, 1)
     if not isinstance(target_accept, float) or not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
@@ -54,7 +55,9 @@ def run(
     with sized_for(0):
         states = _start(key, target, settings, chains)
     with sized_for(5 * pass_cost(target.posterior.problem) * chains * (warmup + draws), loop=True):
-        trace: tuple[Params, Info] = jax.device_put(run_chunks(advance, states, draws, length, progress, warmup)[1])
+        trace: tuple[Params, Info] = jax.device_put(
+            run_chunks(advance, states, draws, length, progress, warmup, thin_effects)[1]
+        )
     return trace
 
 

@@ -63,7 +63,7 @@ class Averaging:
             raise InputError("For a fit, the sd of a normal effect must be one number.")
         if effects != "fitted":
             uncertainty = uncertainty.head(frame.problem.num_params)
-        elif uncertainty.flat.shape[-1] == frame.problem.num_params:
+        elif (uncertainty := uncertainty.joint).flat.shape[-1] == frame.problem.num_params:
             raise InputError("Bootstrap and robust errors do not cover single groups' effects; use the fit itself.")
         return Averaging(frame, uncertainty, effects)
 

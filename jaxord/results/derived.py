@@ -17,6 +17,10 @@ from jaxord.frames import ModelFrame
 from jaxord.results.uncertainty import Asymptotic, Floats, Scale, Uncertainty, as_table, row_blocks
 
 
+class _NeedsEffects(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class NamedParams:
     """One set of parameters: `p["x"]` by the summary's names, or `p.coef` as in the array layer."""
@@ -28,6 +32,8 @@ class NamedParams:
         return self.params.flatten()[self.frame.position_of(name)]
 
     def __getattr__(self, field: str) -> Any:
+        if field == "effects" and self.frame.groupings and not self.params.effects:
+            raise _NeedsEffects("Bootstrap and robust errors do not cover single groups' effects; use the fit itself.")
         return getattr(self.params, field)
 
 
@@ -35,7 +41,10 @@ def derive(
     frame: ModelFrame, uncertainty: Uncertainty, fn: Callable[[NamedParams], Any], scale: Scale, prob: float
 ) -> pd.DataFrame:
     require_choice("scale", scale, ("identity", "log", "logit"))
-    spread, labels = spread_of(frame, uncertainty, fn)
+    try:
+        spread, labels = spread_of(frame, uncertainty, fn)
+    except _NeedsEffects:  # if they were thinned, only some of the draws can answer
+        spread, labels = spread_of(frame, uncertainty.joint, fn)
     return as_table(uncertainty.summarize(spread, scale, prob), labels)
 
 

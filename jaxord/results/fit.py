@@ -29,7 +29,7 @@ from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.progress import progress_bar
 from jaxord.results.storage.contents import Contents
 from jaxord.results.summary import odds_ratio_table, parameter_table, with_wald_tests
-from jaxord.results.uncertainty import Asymptotic, Draws, Floats, Scale, Uncertainty, as_table
+from jaxord.results.uncertainty import Asymptotic, Draws, Floats, Scale, Uncertainty, as_table, params_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +81,7 @@ class Fit(Described):
     @property
     def params(self) -> Params:
         """The estimate, or the draws with leading axes (chains, draws), as in the array layer."""
-        return self.frame.problem.unflatten(self.uncertainty.flat.copy())
+        return params_of(self.frame.problem, self.uncertainty)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -91,7 +91,7 @@ class Fit(Described):
     @property
     def idata(self) -> Any:
         """The draws as an ArviZ `DataTree`."""
-        return to_data_tree(self.frame, self.method, self.require_draws("idata").flat.copy(), self.stats)
+        return to_data_tree(self.frame, self.method, self.require_draws("idata"), self.stats)
 
     @property
     def loglik(self) -> float:
@@ -261,6 +261,7 @@ class Fit(Described):
         With `raw`, the draws themselves: one row per draw and one column per latent value. A fit by
         `mle` holds the parameters at their estimate.
         """
+        self._require_data("latent")
         return latent.latent(
             self.frame,
             self.uncertainty if self.method == "mle" else self.require_draws("latent"),

@@ -12,9 +12,9 @@ from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.sampling import check_size, sample
 
 _OPTIONS = {
-    "gibbs": ("thin",),
-    "albert-chib": ("warmup", "thin"),
-    "nuts": ("warmup", "target_accept"),
+    "gibbs": ("thin", "thin_effects"),
+    "albert-chib": ("warmup", "thin", "thin_effects"),
+    "nuts": ("warmup", "target_accept", "thin_effects"),
     "mle": ("quadrature", "max_iterations"),
 }
 
@@ -30,14 +30,13 @@ def fit_frame(
         return Fit(frame, method, *maximize(frame, options))
 
     key = as_key(seed)
-    check_size(frame.problem, draws, chains)
+    check_size(frame.problem, draws, chains, options.get("thin_effects"))
     estimability.check_posterior(frame)
     return Fit(frame, method, *sample(frame, method, key, draws, chains, progress, options))
 
 
 @in_double_precision
 def sample_prior(frame: ModelFrame, draws: int, chains: int, seed: Any, thin: int) -> Fit:
-    check_size(frame.problem, draws, chains)
     if flat := [name for name, prior in frame.priors.items() if isinstance(prior, Flat)]:
         raise InputError(f"The prior for {listing(flat)} is flat, so there is nothing to draw from. Use a proper one.")
     return Fit(frame, "prior", *sample(frame, "prior", as_key(seed), draws, chains, None, {"thin": thin}))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxord.frames import ModelFrame
-from jaxord.results.uncertainty import Floats
+from jaxord.results.uncertainty import Draws, Floats, Thinned, params_of
 
 ARVIZ_NAMES = {"acceptance": "acceptance_rate", "gradients": "n_steps", "steps": "metropolis_steps"}
 
@@ -21,10 +21,10 @@ def effect_names(frame: ModelFrame) -> list[str]:
     return [name + f"_{f}" * (name in names[:f]) for f, name in enumerate(names)]
 
 
-def to_data_tree(frame: ModelFrame, method: str, flat: Floats, stats: Mapping[str, Floats]) -> Any:
+def to_data_tree(frame: ModelFrame, method: str, sample: Draws, stats: Mapping[str, Floats]) -> Any:
     from arviz_base import from_dict  # slow to import
 
-    params = frame.problem.unflatten(flat)
+    params = params_of(frame.problem, sample)
     draws = {name: values for name, values in params._asdict().items() if getattr(values, "size", 0)}
     coords: dict[str, Any] = {
         "cutpoint": frame.cutpoints,
@@ -45,16 +45,21 @@ def to_data_tree(frame: ModelFrame, method: str, flat: Floats, stats: Mapping[st
         "y": ["observation"],
         "weight": ["observation"],
     }
-    for name, grouping, values in zip(effect_names(frame), frame.groupings, params.effects, strict=True):
-        draws[name], dims[name] = values, [f"{name}_group", f"{name}_term"]
-        coords |= {f"{name}_group": _coordinate(grouping.groups), f"{name}_term": grouping.terms}
     groups = {
         group_of(method): draws,
         "sample_stats": {ARVIZ_NAMES.get(name, name): values for name, values in stats.items()},
         "observed_data": {"y": frame.response.code},
         "constant_data": {"weight": frame.response.weight},
     }
-    return from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+    tree = from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+    dataset, steps = tree[group_of(method)].to_dataset(), "draw"
+    if isinstance(sample, Thinned):
+        dataset.coords[steps := "effect_draw"] = np.arange(0, sample.flat.shape[1], sample.every)
+    for name, grouping, values in zip(effect_names(frame), frame.groupings, params.effects, strict=True):
+        dataset.coords.update({f"{name}_group": _coordinate(grouping.groups), f"{name}_term": grouping.terms})
+        dataset[name] = (("chain", steps, f"{name}_group", f"{name}_term"), values)
+    tree[group_of(method)].dataset = dataset
+    return tree
 
 
 def _coordinate(labels: Sequence[Any]) -> list[Any]:

@@ -25,7 +25,7 @@ _FEW_CLUSTERS = 20
 def of_rows(
     frame: ModelFrame, uncertainty: Uncertainty, stats: Mapping[str, Any], fn: Callable[[NamedParams], Any] | None
 ) -> pd.DataFrame:
-    (problem, which), count = frame.merged, len(frame.names)
+    (problem, which), count, uncertainty = frame.merged, len(frame.names), uncertainty.joint
     source = Asymptotic(uncertainty.flat[:count], np.eye(count)) if isinstance(uncertainty, Asymptotic) else uncertainty
     spread, labels = (source.points[:, :count].T, frame.names) if fn is None else spread_of(frame, source, fn)
     if isinstance(source, Asymptotic):

@@ -18,7 +18,7 @@ _DRAWS_AT_AN_ESTIMATE = 2000
 
 
 def latent(frame: ModelFrame, uncertainty: Uncertainty, key: Array, raw: bool, prob: float) -> pd.DataFrame:
-    draws = uncertainty
+    draws = uncertainty.joint
     if isinstance(draws, Asymptotic):
         draws = Draws(np.tile(draws.flat, (1, _DRAWS_AT_AN_ESTIMATE, 1)))
     stages = 1 if frame.problem.ordered else len(frame.cutpoints)

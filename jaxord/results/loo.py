@@ -49,6 +49,7 @@ class Loo(Described):
 
 
 def leave_one_out(frame: ModelFrame, draws: Draws, unit: str | None) -> Loo:
+    draws = draws.joint
     if len(draws.points) < _LEAST_DRAWS:
         raise InputError(f"LOO needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws.points)}.")
     if unit is not None:

@@ -22,7 +22,7 @@ from jaxord.results.diagnostics import check_run, convergence_table, unconverged
 from jaxord.results.display import Described, Description
 from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.predictions import level_scores
-from jaxord.results.sampling import check_size, draw
+from jaxord.results.sampling import draw
 from jaxord.results.uncertainty import Draws, Floats, as_table, tail_shares
 
 _STEPS_PER_DRAW = (3, 12)
@@ -145,10 +145,9 @@ def ratings(
     counts = frame.counts(group).reindex(frame.groupings[0].groups, fill_value=0).rename_axis(group)
     problem, key, scores = _problem(counts.to_numpy(float), bool(pooling)), as_key(seed), level_scores(frame)
     scores = scores if (np.diff(scores) > 0).all() else np.arange(1.0, len(scores) + 1)
-    check_size(problem, draws, chains)
     # A group with few ratings, all alike, mixes slowly, and warm-up watches only the shared parameters.
     for thin in _STEPS_PER_DRAW:
-        sample, stats = draw(problem, "gibbs", key, draws, chains, progress, {"thin": thin})
+        sample, stats = draw(problem, "gibbs", key, draws, chains, progress, {"thin": thin, "thin_effects": 1})
         result = Ratings(counts, scores, bool(pooling), *_on_rating_scale(problem, sample, scores))
         flat, names = result.checked_draws()
         if draws * chains < 1000 or not len(unconverged(flat, names)):

@@ -14,13 +14,22 @@ from jaxord.frames.limits import check_output
 from jaxord.results.diagnostics import check_run
 from jaxord.results.estimability import check_range
 from jaxord.results.progress import progress_bar
-from jaxord.results.uncertainty import Draws
+from jaxord.results.uncertainty import Draws, draws_of
+
+_MOST_EFFECT_VALUES, _LEAST_EFFECT_DRAWS = 50_000_000, 100
 
 
-def check_size(problem: Problem, draws: int, chains: int) -> None:
+def check_size(problem: Problem, draws: int, chains: int, thin_effects: int | None = None) -> int:
+    """Returns `thin_effects`, which by default keeps the random effects to about 400 MB."""
     check_count("draws", draws, 1)
     check_count("chains", chains, 1)
-    check_output(draws * chains * (problem.num_params + problem.num_effects), "Draw fewer.")
+    if thin_effects is None:
+        wanted = -(-draws * chains * problem.num_effects // _MOST_EFFECT_VALUES)
+        thin_effects = max(min(wanted, draws * chains // _LEAST_EFFECT_DRAWS), 1)
+    check_count("thin_effects", thin_effects, 1)
+    values = chains * (draws * problem.num_params + -(-draws // thin_effects) * problem.num_effects)
+    check_output(values, "Draw fewer, or raise `thin_effects`." if problem.factors else "Draw fewer.")
+    return thin_effects
 
 
 def sample(
@@ -36,11 +45,12 @@ def sample(
 def draw(
     problem: Problem, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
 ) -> tuple[Draws, dict[str, Any]]:
+    options = options | {"thin_effects": check_size(problem, draws, chains, options.get("thin_effects"))}
     run, target = _sampler(problem if method == "albert-chib" else problem.with_spare_groups(), method)
     with progress_bar(method, progress) as report:
         params, info = to_host(run(key, target, draws, chains, progress=report, **options))
     params = params._replace(effects=problem.without_spares(params.effects, -2))
-    return Draws(params.flatten(effects=True)), info._asdict()
+    return draws_of(params, options["thin_effects"]), info._asdict()
 
 
 def _sampler(problem: Problem, method: str) -> tuple[Callable[..., Any], Any]:

@@ -52,6 +52,11 @@ class Draws:
     def points(self) -> Floats:
         return self.flat.reshape(-1, self.flat.shape[-1])
 
+    @property
+    def joint(self) -> "Draws":
+        """The draws that have their random effects."""
+        return self
+
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
         return np.asarray(_at_draws(_as_data(quantity), problem, self.points))
 
@@ -100,6 +105,36 @@ class Draws:
         return Asymptotic(self.points[np.square(whitened[:, kept]).sum(1).argmin()], root)
 
 
+@dataclass(frozen=True, eq=False)
+class Thinned(Draws):
+    """Every draw of the parameters, but the random effects only of the first of each `every`."""
+
+    effects: Floats
+    every: int
+
+    @cached_property
+    def joint(self) -> Draws:
+        return Draws(np.concatenate([self.flat[:, :: self.every], self.effects], -1))
+
+    def head(self, count: int) -> Any:
+        return Draws(self.flat[..., :count])
+
+
+def draws_of(params: Params, thin_effects: int) -> Draws:
+    if thin_effects == 1 or not params.effects:
+        return Draws(np.asarray(params.flatten(effects=True)))
+    effects = np.concatenate([part.reshape(*part.shape[:2], -1) for part in params.effects], -1)
+    return Thinned(np.asarray(params.flatten()), effects, thin_effects)
+
+
+def params_of(problem: Problem, uncertainty: "Uncertainty") -> Params:
+    """Undoes `draws_of`, with copies."""
+    params = problem.unflatten(uncertainty.flat.copy())
+    if isinstance(uncertainty, Thinned):
+        return params._replace(effects=problem.unflatten(uncertainty.joint.flat.copy()).effects)
+    return params
+
+
 class Resampled(Draws):
     """An estimate, in the place of the first draw, and then its bootstrap replicates."""
 
@@ -127,6 +162,10 @@ class Asymptotic:
     @property
     def points(self) -> Floats:
         return np.vstack([self.flat, self.root.T])
+
+    @property
+    def joint(self) -> "Asymptotic":
+        return self
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
         return np.asarray(

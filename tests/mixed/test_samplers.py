@@ -150,3 +150,17 @@ def test_leaving_out_a_group_matches_a_refit_without_it(formula):
         assert pointwise.log_cpo[top] == pytest.approx(-np.log(inverse.mean()), abs=1e-3)
         noise = without / without.mean() + inverse / inverse.mean() - 2
         oracle.assert_mean(np.log(without.mean()) + noise, pointwise.elpd[top])
+
+
+def test_thinned_effects_are_those_of_the_same_draws(tmp_path):
+    model = jo.Model("y ~ x + (1 | top)", simulated(45, 3, 0.8).assign(n=1), weights="n", link="probit")
+    whole, thinned = model.fit(draws=990), model.fit(draws=990, thin_effects=7)
+    thinned.save(tmp_path / "fit.nc")
+    expected = whole.params.effects[0][:, ::7]
+    for fit in (thinned, jo.load(tmp_path / "fit.nc")):
+        assert fit.draws.equals(whole.draws)
+        assert fit.contrast("x").equals(whole.contrast("x"))
+        np.testing.assert_array_equal(fit.params.effects[0], expected)
+        np.testing.assert_array_equal(fit.idata.posterior.effects_top.sel(effect_draw=14), expected[:, 2])
+        np.testing.assert_allclose(fit.random_effects().estimate, expected.mean((0, 1))[:, 0])
+        np.testing.assert_allclose(fit.derive(lambda p: p.effects[0][3, 0]).estimate, expected[:, :, 3].mean())

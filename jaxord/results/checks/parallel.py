@@ -16,7 +16,7 @@ from jaxord.results.checks.likelihood_ratios import highest_loglik, ratio_test
 from jaxord.results.estimability import check_posterior
 from jaxord.results.loo import leave_one_out, standard_error
 from jaxord.results.maximum_likelihood import maximize
-from jaxord.results.sampling import check_size, sample
+from jaxord.results.sampling import sample
 from jaxord.results.uncertainty import COLUMNS, Asymptotic, Draws, Floats, Uncertainty, as_table
 
 Mask = NDArray[np.bool_]
@@ -108,7 +108,6 @@ class Refits:
             if isinstance(self.own, Asymptotic):
                 return maximize(frame, {"quadrature": self.stats["nodes"]})[0]
             chains, draws = self.own.flat.shape[:2]
-            check_size(frame.problem, draws, chains)
             check_posterior(frame, quiet=True)
             return sample(frame, "gibbs", self.key, draws, chains, None, {})[0]
 

@@ -13,7 +13,7 @@ from jaxord.frames.table import require_columns
 from jaxord.frames.trusted import check_trusted
 from jaxord.results import inference_data
 from jaxord.results.storage import values
-from jaxord.results.uncertainty import Asymptotic, Draws, Floats, Resampled, Uncertainty
+from jaxord.results.uncertainty import Asymptotic, Draws, Floats, Resampled, Uncertainty, draws_of
 
 _SAMPLERS = ("gibbs", "albert-chib", "nuts", "prior")
 
@@ -37,8 +37,8 @@ def to_groups(fit: Contents, keep: Sequence[str]) -> tuple[dict[str, Any], dict[
     _check_formulas(frame.formula, frame.scale, list(data))
     arrays, table = values.table_to_arrays(data)
     groups = {"data": xr.Dataset({f"column_{j}": ("row", array) for j, array in enumerate(arrays)})}
-    if method in _SAMPLERS:
-        tree = inference_data.to_data_tree(frame, method, uncertainty.flat, stats)
+    if method in _SAMPLERS and isinstance(uncertainty, Draws):
+        tree = inference_data.to_data_tree(frame, method, uncertainty, stats)
         groups |= {name: node.to_dataset() for name, node in tree.children.items()}
     elif isinstance(uncertainty, Asymptotic):
         groups["estimate"] = xr.Dataset(
@@ -56,6 +56,7 @@ def to_groups(fit: Contents, keep: Sequence[str]) -> tuple[dict[str, Any], dict[
         "levels": list(map(values.label_to_json, frame.levels)),
         "nonparallel": frame.varies.tolist(),
         "priors": {name: values.prior_to_json(prior) for name, prior in frame.priors.items()},
+        "thin_effects": getattr(uncertainty, "every", 1),
         "dropped": frame.dropped,
         "table": table,
         "names": frame.names,
@@ -92,12 +93,12 @@ def from_groups(groups: Mapping[str, Any], description: dict[str, Any]) -> Conte
         draws = groups[inference_data.group_of(method)]
         effects = tuple(draws[name].values for name in inference_data.effect_names(frame))
         fields: dict[str, Any] = {name: draws[name].values if name in draws else None for name in Params._fields[:-1]}
-        uncertainty: Uncertainty = Draws(np.asarray(Params(**fields, effects=effects).flatten(effects=True)))
+        uncertainty: Uncertainty = draws_of(Params(**fields, effects=effects), int(description["thin_effects"]))
     elif method == "bootstrap":
         uncertainty = Resampled(groups["estimate"]["value"].values[None])
     else:
         uncertainty = Asymptotic(groups["estimate"]["value"].values, groups["estimate"]["root"].values)
-    if uncertainty.points.shape[1] - len(frame.names) not in (0, frame.problem.num_effects):
+    if uncertainty.joint.flat.shape[-1] - len(frame.names) not in (0, frame.problem.num_effects):
         raise InputError("Its parameters do not match its model.")
     return Contents(frame, method, uncertainty, stats)
 
