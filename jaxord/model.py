@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from jaxord.core.problem import Problem
-from jaxord.frames import ModelFrame
+from jaxord.errors import InputError
+from jaxord.frames import build_frame
 from jaxord.results import Fit
 from jaxord.results.description import model_facts
 from jaxord.results.display import Described, Description
@@ -45,7 +46,7 @@ class Model(Described):
         priors: Mapping[str, Any] | None = None,
         missing: str = "error",
     ) -> None:
-        self.frame = ModelFrame.build(
+        self.frame = build_frame(
             formula,
             data,
             family=family,
@@ -58,6 +59,15 @@ class Model(Described):
             priors=priors,
             missing=missing,
         )
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Model":
+        """The model behind a fit, such as a loaded one, to fit it again."""
+        if not isinstance(fit, Fit):
+            raise InputError(f"Model.of takes a fit, not {type(fit).__name__}.")
+        model = cls.__new__(cls)
+        model.frame = fit.frame
+        return model
 
     def fit(
         self,

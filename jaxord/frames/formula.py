@@ -39,6 +39,11 @@ class ParsedFormula(NamedTuple):
 def parse_formula(text: Any, columns: Sequence[Any]) -> ParsedFormula:
     if not isinstance(text, str):
         raise InputError(f"The formula must be text such as 'y ~ x + g', not {type(text).__name__}.")
+    if r_call := re.search(r"(?<![\w`'\"])(?:as\.)?(?:factor|ordered)\(", text):
+        raise InputError(
+            f"{r_call[0]}...) is R's. Write a predictor as C(name), and the response as it is, with levels=[...] "
+            "if it is text."
+        )
     tildes = [token for token in _tokens(text) if token.kind is Token.Kind.OPERATOR and "~" in token.token]
     if len(tildes) != 1:
         raise InputError(f"The formula needs one '~', with the response on its left, as in 'y ~ x': {text!r}.")

@@ -42,7 +42,7 @@ def check_columns(matrix: NDArray[np.float64], weights: NDArray[np.float64], nam
         partners = [names[j] for j in np.flatnonzero(loadings > 1e-5 * loadings.max()).tolist()]
         raise InputError(
             f"'{names[last]}' is collinear with {listing(partners)}, so their effects cannot be told apart. "
-            "Remove one of them; an interaction with an empty cell has the same cause."
+            "Remove one of them. If it is an interaction with an empty cell, paste its factors into one column."
         )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -11,25 +11,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxord.core.distribution import look_up
 from jaxord.core.likelihood import cells_per_row
 from jaxord.core.priors import Density, Priors
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows
 from jaxord.core.tracing import evolve
-from jaxord.errors import InputError, listing, require_choice
-from jaxord.frames.arguments import nonparallel_columns, plain_terms, terms_as_text
+from jaxord.errors import InputError, listing
 from jaxord.frames.columns import holds_numbers, in_bins
 from jaxord.frames.design import Design
-from jaxord.frames.formula import expression_variables, parse_formula, variables
-from jaxord.frames.grouping import Grouping, build_groupings, lies_within
-from jaxord.frames.identifiability import check_columns, check_scale
+from jaxord.frames.grouping import Grouping
+from jaxord.frames.identifiability import check_scale
 from jaxord.frames.limits import MAX_DESIGN_CELLS, MAX_PARAMETERS
 from jaxord.frames.merging import merge_rows
-from jaxord.frames.response import Response, check_lost_labels, read_levels, read_response
+from jaxord.frames.response import Response
 from jaxord.frames.table import (
     as_pandas,
-    check_not_shifted,
     column_names,
     complete_rows,
     require_columns,
@@ -57,83 +53,6 @@ class ModelFrame:
     """Those of `data` that the model uses."""
     problem: Problem
     """One row per entry of `response`."""
-
-    @staticmethod
-    def build(
-        formula: str,
-        data: Any,
-        *,
-        family: str = "cumulative",
-        link: str = "logit",
-        levels: Any = None,
-        weights: str | None = None,
-        nonparallel: Any = None,
-        scale: Any = None,
-        thresholds: str = "flexible",
-        priors: Mapping[str, Any] | None = None,
-        missing: str = "error",
-    ) -> "ModelFrame":
-        look_up(family, link)
-        require_choice("missing", missing, ("error", "drop"))
-        if not isinstance(weights, str | None):
-            raise InputError("weights must be the name of a column; add the values to the frame first.")
-        given, levels = as_pandas(data), read_levels(levels)
-        parsed = parse_formula(formula, list(given.columns))
-        outcomes = list(parsed.counts) or expression_variables(parsed.response)
-        scale = None if scale is None else terms_as_text("scale", scale, "terms")
-        scale_terms = [] if scale is None else plain_terms("scale", scale, given)
-        random_terms = [term for bar in parsed.random for term in bar.terms]
-        predictors = list(variables(parsed.terms + parsed.offsets + scale_terms + random_terms))
-        predictors += [name for bar in parsed.random for name in bar.group]
-        if both := [name for name in outcomes if name in predictors]:
-            raise InputError(f"{listing(both)} is on both sides of the formula.")
-        if not outcomes:
-            raise InputError(f"The response '{parsed.response}' uses no column.")
-        used = outcomes + predictors + ([] if weights is None else [weights])
-        require_columns(given := without_padding(given, used), used)
-        check_not_shifted(given, used)
-        check_lost_labels(parsed, given, levels)
-        frame = complete_rows(given, used, missing).copy()
-        if frame.empty:
-            raise InputError(f"The data have 0 complete rows, out of {len(given):,}.")
-
-        response = read_response(parsed, frame, levels, weights)
-        design, matrix = Design.build(parsed.terms, frame)
-        offsets, offset = Design.build(parsed.offsets, frame) if parsed.offsets else (None, matrix[:, :0])
-        if offsets is not None and offsets.names != tuple(map(str, parsed.offsets)):
-            raise InputError(f"An offset must be numeric, but {listing(offsets.variables)} holds labels.")
-        scales, W = Design.build(scale_terms, frame) if scale_terms else (None, matrix[:, :0])
-        if response.is_table:
-            matrix, W, offset = matrix[response.row], W[response.row], offset[response.row]
-        check_columns(matrix, response.weight, design.names)
-        check_columns(W, response.weight, _scale_names(scales))
-
-        groupings = build_groupings(parsed.random, frame)
-        groups = [grouping.checked(frame, response.row, response.weight, matrix) for grouping in groupings]
-        for (one, a), (other, b) in combinations(zip(groupings, groups, strict=True), 2):
-            if set(one.terms) & set(other.terms) and lies_within(a.codes, b.codes) and lies_within(b.codes, a.codes):
-                raise InputError(f"'{one.name}' and '{other.name}' are the same groups, so keep one of them.")
-
-        weight = response.weight if weights is not None or response.is_table else None
-        shift, count = None if offsets is None else offset.sum(1), len(response.levels)
-        problem = Problem(matrix, response.code, count, family, link, weight, None, shift, None, groups, W, thresholds)
-        built = ModelFrame(
-            formula=formula,
-            data=frame,
-            dropped=len(given) - len(frame),
-            response=response,
-            design=design,
-            offsets=offsets,
-            scales=scales,
-            varies=np.zeros(len(design.names), bool),
-            groupings=groupings,
-            priors={},
-            weights=weights,
-            scale=scale,
-            columns=tuple(dict.fromkeys(used)),
-            problem=problem,
-        )
-        return built.with_nonparallel(nonparallel_columns(nonparallel, design, frame), {} if priors is None else priors)
 
     def with_nonparallel(self, varies: NDArray[np.bool_], priors: Any) -> "ModelFrame":
         """The same data, with these columns of the design nonparallel."""
@@ -193,7 +112,7 @@ class ModelFrame:
 
     @property
     def scale_names(self) -> list[str]:
-        return _scale_names(self.scales)
+        return scale_names(self.scales)
 
     @property
     def sd_names(self) -> list[str]:
@@ -312,7 +231,7 @@ def _split(matrix: NDArray[np.float64], varies: NDArray[np.bool_]) -> tuple[Any,
     return np.ascontiguousarray(matrix[:, ~varies] if varies.any() else matrix), matrix[:, varies]
 
 
-def _scale_names(scales: Design | None) -> list[str]:
+def scale_names(scales: Design | None) -> list[str]:
     return [f"scale:{name}" for name in (scales.names if scales else ())]
 
 

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from jaxord.errors import InputError, listing, warn
 
+NOTE = "jaxord_note_on_missing_columns"
+"""The key in a frame's `attrs` of a hint for when a column is not found."""
+
 
 def as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
@@ -64,10 +67,13 @@ def require_columns(frame: pd.DataFrame, names: Sequence[str]) -> None:
             hint = f" The nearest is '{by_key[near[0]]}'." if near else ""
             if len(found) == 1 and any(mark in found[0] for mark in ";\t,|"):
                 hint += " The file may have been read with the wrong separator: see `sep`."
-            elif len(found) == 1 or any(column.startswith("Unnamed: ") for column in found[1:]):
+            elif (len(found) == 1 and frame.index.nlevels > 1) or any(
+                column.startswith("Unnamed: ") for column in found[1:]
+            ):
                 hint += " If the file has a title above its header, see `skiprows`."
             elif near and not by_key[near[0]].replace(".", "_").isidentifier():
                 hint += " In a formula, such a name goes in backticks."
+            hint += f" {frame.attrs[NOTE]}" if NOTE in frame.attrs else ""
             raise InputError(f"There is no column '{name}'. The columns are {listing(found, 20)}.{hint}")
         if found.count(name) > 1:
             raise InputError(f"{found.count(name)} columns are named '{name}'. Drop or rename all but one.")

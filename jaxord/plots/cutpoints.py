@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError, checks_kinds, listing
+from jaxord.errors import InputError, listing
 from jaxord.plots import style
 from jaxord.results import Fit
+from jaxord.results.kinds import checks_kinds
 
 
 @checks_kinds
@@ -44,5 +45,5 @@ def by_cutpoint(
             ax.axhline(parallel[name], color=color, linestyle=":", linewidth=1)
     style.label_positions(ax, fit.frame.cutpoints)
     ax.legend(lines, [style.text(name) for name in names], frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    ax.set(xlabel="cutpoint", ylabel=f"coefficient, with {prob:.0%} interval")
+    ax.set(xlabel="cutpoint", ylabel=f"coefficient ({prob:.0%}); dotted if parallel")
     return ax

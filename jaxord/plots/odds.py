@@ -5,8 +5,9 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError, checks_kinds
+from jaxord.errors import InputError
 from jaxord.plots import style
+from jaxord.results.kinds import checks_kinds
 
 
 @checks_kinds
@@ -15,7 +16,9 @@ def odds_ratios(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     if not isinstance(table, pd.DataFrame) or "conditional" not in table:
         raise InputError("odds_ratios takes the table that fit.contrast(variable) returns.")
     ax, places = style.axes(ax), np.arange(len(table))
-    measure, *_, population = table.estimand.iloc[0].split(", ")
+    measure, *comparison, population = table.estimand.iloc[0].split(", ")
+    values_compared = ", ".join(comparison) if table.estimand.nunique() == 1 else ""
+    title = ": ".join(filter(None, [table.attrs.get("variable"), values_compared]))
     series = [
         (population, "o", table[["estimate", "lower", "upper"]]),
         ("conditional", "s", table[["conditional", "conditional_lower", "conditional_upper"]]),
@@ -28,8 +31,11 @@ def odds_ratios(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     rows = [key if isinstance(key, tuple) else (key,) for key in table.index]
     style.label_positions(ax, ["\n".join(map(str, key)) for key in rows])
     ax.set(yscale="log", ylabel=f"{measure} the cutpoint", xlabel="cutpoint", xlim=(-0.6, len(table) - 0.4))
-    ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    decades = np.ptp(np.log10(ax.get_ylim()))
+    ax.yaxis.set_major_locator(
+        ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7) if decades < 1.5 else (1, 2, 5) if decades < 4 else (1,))
+    )
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter(ticker.NullFormatter())
-    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), title=style.text(title))
     return ax

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.stats import gaussian_kde, norm
 
-from jaxord.errors import InputError, checks_kinds
+from jaxord.errors import InputError
 from jaxord.plots import style
 from jaxord.results import Fit
+from jaxord.results.kinds import checks_kinds
 from jaxord.results.uncertainty import Draws, Floats
 
 

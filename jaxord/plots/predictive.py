@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError, checks_kinds
+from jaxord.errors import InputError
 from jaxord.plots import style
 from jaxord.results import Fit, Ratings
 from jaxord.results.checks.goodness import FITTED
+from jaxord.results.kinds import checks_kinds
 
 _MOST_BARS = 150
 _SHOWN_GROUPS = 6
@@ -24,7 +25,7 @@ def predictive(fit: Fit, by: str | None = None, *, prob: float = 0.95, seed: Any
     table = fit.goodness_of_fit(by or FITTED, seed=seed, prob=prob).table.droplevel("by")
     totals = table.observed.groupby("group", sort=False, dropna=False).transform("sum")
     ax = _bars(table.div(totals, axis=0), "expected", fit.frame.response.name, ax)
-    ax.set(xlabel=style.text(by or FITTED), ylabel=f"observed share, and {prob:.0%} predictive interval")
+    ax.set(xlabel=style.text(by or FITTED), ylabel=f"share: observed (bars), predicted (dots, {prob:.0%})")
     return ax
 
 
@@ -36,7 +37,7 @@ def ratings(
     if groups is None:
         groups = list(result.counts.sum(axis=1).nlargest(_SHOWN_GROUPS).index.sort_values())
     ax = _bars(result.shares(groups, prob), "estimate", result.counts.columns.name, ax)
-    ax.set(xlabel=style.text(result.counts.index.name), ylabel=f"observed share, and fitted with {prob:.0%} interval")
+    ax.set(xlabel=style.text(result.counts.index.name), ylabel=f"share: observed (bars), fitted (dots, {prob:.0%})")
     return ax
 
 

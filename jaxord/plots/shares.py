@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxord.errors import InputError, checks_kinds
+from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.plots import style
 from jaxord.results import Fit, predictions
+from jaxord.results.kinds import checks_kinds
 
 _MOST_GROUPS = 20
 _MOST_LABELS = 200
@@ -67,7 +68,7 @@ def curves(fit: Fit, variable: str, *, prob: float = 0.95, ax: Axes | None = Non
         ax.scatter(places, counts.iloc[:, k] / totals, sizes, color=color, edgecolor="white", zorder=3, clip_on=False)
     if not continuous:
         style.label_positions(ax, list(grid))
-    ax.set(xlabel=style.text(variable), ylabel=f"probability ({prob:.0%} band) and observed share", ylim=(0, None))
+    ax.set(xlabel=style.text(variable), ylabel=f"probability ({prob:.0%} band), observed share (dots)", ylim=(0, None))
     style.level_key(ax, levels, frame.response.name)
     return ax
 

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from jaxord.core.structure import span
-from jaxord.errors import InputError, checks_kinds, listing, warn
+from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.results.diagnostics import array_stats
 from jaxord.results.fit import Fit
+from jaxord.results.kinds import checks_kinds
 from jaxord.results.loo import standard_error
 from jaxord.results.uncertainty import Floats
 
@@ -98,7 +99,7 @@ def align(first: ModelFrame, second: ModelFrame) -> NDArray[np.intp]:
 def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
     """The likelihood-ratio test of two nested models, fitted by `mle`; either may come first.
 
-    The p-value is from the chi-square, so it is too large, by up to half, for a variance tested against zero.
+    The p-value is from the chi-square, so it is up to twice too large for a variance tested against zero.
     """
     if not all(isinstance(fit, Fit) and fit.method == "mle" for fit in (small, large)):
         raise InputError("lr_test needs two fits by mle; compare the samplers' fits with jo.compare.")

@@ -62,7 +62,9 @@ def contrast(
             side = f" {direction}" * (measure in _PER_CUTPOINT)
             table["estimand"] = f"{measure.replace('_', ' ')}{side}, {label}, {averaging.estimand}"
             tables[*key, label] = table
-    return _stack(tables, [*column_names("by", by), "comparison"], keep_last=len(pairs) > 1)
+    stacked = _stack(tables, [*column_names("by", by), "comparison"], keep_last=len(pairs) > 1)
+    stacked.attrs["variable"] = variable
+    return stacked
 
 
 def _compare(

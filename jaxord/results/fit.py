@@ -289,7 +289,8 @@ class Fit(Described):
         """New responses for the rows of `new`, or of the data: one column per replicate.
 
         Each replicate has its own posterior draw, or the estimate. Under `effects="average"` it has new
-        random effects too, shared within each group. Data with weights or counts gives counts, by (row, level).
+        random effects too, shared within each group; without a column of groups, each row is its own.
+        Data with weights or counts gives counts, by (row, level).
         """
         return simulation.simulate(self.averaging(effects), new, replicates, as_key(seed))
 

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from jaxord.core.tracing import is_key
-from jaxord.errors import InputError, checks_kinds
+from jaxord.errors import InputError
+from jaxord.results.kinds import checks_kinds
 
 P = ParamSpec("P")
 T = TypeVar("T")

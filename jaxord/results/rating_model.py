@@ -16,7 +16,7 @@ from jaxord.core.groups import Groups
 from jaxord.core.priors import Normal
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing
-from jaxord.frames import ModelFrame
+from jaxord.frames import build_frame
 from jaxord.frames.columns import tidy
 from jaxord.results.diagnostics import check_run, convergence_table, unconverged
 from jaxord.results.display import Described, Description
@@ -138,7 +138,7 @@ def ratings(
         )
     response = ", ".join(f"`{name}`" for name in columns)
     formula = f"{response if isinstance(rating, str) else f'counts({response})'} ~ (1 | `{group}`)"
-    frame = ModelFrame.build(formula, data, levels=levels, weights=weights, missing=missing)
+    frame = build_frame(formula, data, levels=levels, weights=weights, missing=missing)
     if len(frame.levels) < 3:
         raise InputError("With two levels a group's SD cannot be told from its mean; use jo.Model.")
 

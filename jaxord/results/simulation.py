@@ -15,7 +15,7 @@ from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, require_choice
 from jaxord.frames.grouping import Grouping
 from jaxord.frames.limits import check_output
-from jaxord.frames.table import complete_rows, require_columns, rows_of
+from jaxord.frames.table import complete_rows, rows_of
 from jaxord.results.averaging import NO_EFFECT, Averaging, with_rule
 from jaxord.results.precision import host_generator
 from jaxord.results.predictions import probabilities
@@ -33,8 +33,9 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
     weights = whole_weights(frame.row_weights) if counted else None
     problem = frame.at(data, weights, designs=effects != "zero", codes=effects == "fitted")
     if effects == "average":
-        # The groups are new, so their labels need not be the model's.
-        require_columns(data, columns := [name for each in frame.groupings for name in each.columns])
+        # The groups are new, so their labels need not be the model's. Without labels, each row is a group.
+        columns = list(dict.fromkeys(name for each in frame.groupings for name in each.columns))
+        data = data.assign(**{name: np.arange(len(data)) for name in columns if name not in data})
         complete_rows(data, columns, "error")
         groupings = [Grouping.build(each.columns, data) for each in frame.groupings]
         factors = tuple(f._replace(size=len(each.cells)) for f, each in zip(problem.factors, groupings, strict=True))
@@ -89,7 +90,8 @@ def draw_counts(rng: np.random.Generator, probs: Floats, weights: Floats) -> Flo
         return np.where(
             _draw_levels(rng, probs)[:, None] == np.arange(probs.shape[1])[:, None], weights[:, None, None], 0
         )
-    shares = np.moveaxis(probs.clip(0) / probs.clip(0).sum(1, keepdims=True), 1, 2)
+    probs = np.nan_to_num(probs, nan=1).clip(0)  # curves may cross in a row without weight
+    shares = np.moveaxis(probs / probs.sum(1, keepdims=True), 1, 2)
     return np.moveaxis(rng.multinomial(weights.astype(np.int64)[:, None], shares), 2, 1).astype(float)
 
 

@@ -122,7 +122,7 @@ def test_a_refusal_comes_before_the_memory_is_taken(formula, options, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda fit: fit.contrast(D.x), "variable must be text, not Series"),
+        (lambda fit: fit.contrast(D.x), "variable must be a name, not Series"),
         (lambda fit: fit.contrast("x", by=D.g), "by must be the name of a column"),
         (lambda fit: fit.contrast("x"), "spline is not defined outside"),
         (lambda fit: fit.simulate(10**9), "limit"),

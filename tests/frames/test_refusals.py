@@ -57,6 +57,7 @@ def with_third(column, value):
         ("y ~ x", pd.DataFrame({"y;x": ["1;2"]}), {}, "'y;x'.*separator"),
         ("y ~ X", D, {}, "nearest is 'x'"),
         ("y ~ g", with_third("g", "A "), {}, "'A ', 'a'"),
+        ("factor(y) ~ x", D, {}, r"R's.*C\(name\)"),
         ("y x", D, {}, "one '~'"),
         ("y ~ x +", D, {}, "Cannot read"),
         ("y ~ nothing(x)", D, {}, "nothing"),

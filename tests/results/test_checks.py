@@ -142,6 +142,7 @@ def test_simulated_groups_are_new_and_share_their_effect():
     expected = 20_000 * fit.predict_proba(new).iloc[0]
     assert stats.chisquare(np.bincount(draws[0])[1:], expected).pvalue > 1e-4
     assert np.corrcoef(draws)[0, 1] > 0.15
+    assert abs(np.corrcoef(fit.simulate(20_000, new[["temp"]]))[0, 1]) < oracle.Z_LIMIT / np.sqrt(20_000)
     assert abs(np.corrcoef(draws)[0, 2]) < oracle.Z_LIMIT / np.sqrt(20_000)
 
 

@@ -50,6 +50,7 @@ def test_a_loaded_fit_answers_exactly_as_before(fit, path):
         fit, loaded, lambda f: f.draws, lambda f: f.predict(), lambda f: f.contrast("g"), lambda f: f.loo().pointwise
     )
     assert (jo.compare({"before": fit, "after": loaded}).elpd_diff == 0).all()
+    assert jo.Model.of(loaded).fit().draws.equals(fit.draws)
     assert loaded.idata.sample_stats.equals(fit.idata.sample_stats)
     assert list(map(str, loaded.frame.priors.values())) == list(map(str, fit.frame.priors.values()))
 
@@ -92,6 +93,8 @@ def test_labels_of_any_kind_come_back(labels, tmp_path):
 def test_columns_that_the_model_does_not_use_stay_out_unless_kept(fit, path, tmp_path):
     assert b"patient" not in path.read_bytes()
     assert list(jo.load(path).frame.data) == ["y", "x", "g"]
+    with pytest.raises(jo.InputError, match=r"no column 'site'.*save\(keep="):
+        jo.load(path).contrast("g", by="site")
     assert_same(fit, reloaded(fit, tmp_path, keep="site"), lambda f: f.contrast("g", by="site"))
 
 

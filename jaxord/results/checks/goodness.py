@@ -8,8 +8,8 @@ parameters, so the p-value is close to uniform, with no refits.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -29,7 +29,7 @@ from jaxord.frames.table import column_names
 from jaxord.results.averaging import NO_EFFECT, Averaging, with_rule
 from jaxord.results.display import Described, Description
 from jaxord.results.precision import host_generator
-from jaxord.results.predictions import pooled_levels, pooled_probabilities
+from jaxord.results.predictions import level_scores, pooled_levels, pooled_probabilities
 from jaxord.results.simulation import draw_counts, parameter_sets, whole_weights
 from jaxord.results.uncertainty import Asymptotic, Floats, by_row, row_blocks, tail_shares
 
@@ -45,10 +45,26 @@ class GoodnessOfFit(Described):
     """For each grouping: `statistic`, its approximate `df`, and `p`."""
     table: pd.DataFrame
     """By (by, group, level): the `observed` and `expected` units, and a predictive interval for them."""
+    untested: tuple[str, ...] = ()
+    """The grouping factors that the rows were not grouped by."""
 
     def describe(self) -> Description:
         overall = "none: the model reproduces these tables by design" if np.isnan(self.p) else f"{self.p:.3f}"
-        return Description("Goodness of fit", {"overall p": overall}, self.tests)
+        hint = ", ".join(f"by={name!r}" for name in self.untested) + ", for groups that use the levels differently"
+        hint *= bool(self.untested)
+        return Description("Goodness of fit", {"overall p": overall, "also try": hint}, self.tests)
+
+
+class _Sample(NamedTuple):
+    """The rows that differ in their predictors or in a group, so that the rest are simulated together."""
+
+    problem: Problem
+    cells: Any
+    """(rows, groupings): each row's group, numbered through all the groupings."""
+    counts: Floats
+    """(rows, pooled levels), as observed."""
+    pooling: Floats
+    rule: Rule
 
 
 def goodness_of_fit(
@@ -56,74 +72,61 @@ def goodness_of_fit(
 ) -> GoodnessOfFit:
     check_count("replicates", replicates, 100)
     frame, shares, tangent = averaging.frame, tail_shares(prob), averaging.uncertainty.tangent()
-    weights, (pooling, levels) = whole_weights(frame.row_weights), pooled_levels(frame)
-    used = weights > 0
-    problem, which = Averaging(frame, tangent, "fitted").problem(frame.data[used])
-    rule = averaging.rule(problem)
-
-    names = [*frame.predictors, FITTED] if by is None else column_names("by", by)
+    names = [FITTED, *frame.predictors] if by is None else column_names("by", by)
     if not names:
         raise InputError("by must name at least one column.")
-    columns = {name: frame.binned(name, _GROUPS, _MOST_VALUES)[used] for name in names if name != FITTED}
-    if FITTED in names:
-        mean = with_rule(pooled_probabilities, rule, np.arange(1.0, problem.num_levels + 1))
-        means = by_row(lambda block: tangent.estimate(mean, block), problem, problem.num_levels)[which]
-        columns = {FITTED: in_bins(pd.Series(means), weights[used], _GROUPS)} | columns
-    codes, groups = zip(*(pd.factorize(c, sort=True, use_na_sentinel=False) for c in columns.values()), strict=True)
-    starts = np.cumsum([0, *map(len, groups)])
-    check_output(4 * int(starts[-1]) * len(levels) * replicates, "Is one of the groupings an id column?")
+    pooling, levels = pooled_levels(frame)
+    sample, groups = _grouped(averaging, tangent, names, pooling)
+    starts = np.cumsum([0, *map(len, groups)]).tolist()
+    check_output(4 * starts[-1] * len(levels) * replicates, "Is one of the groupings an id column?")
 
-    # Rows that agree in their predictors and in every group are simulated together.
-    merged = pd.DataFrame(np.column_stack([which, *codes])).groupby(list(range(len(codes) + 1))).ngroup().to_numpy()
-    first = np.unique(merged, return_index=True)[1]
-    problem = evolve(problem, rows=jax.tree.map(lambda a: a[which[first]], problem.rows))
-    problem = problem.with_rows(weights=np.bincount(merged, weights[used]))
-    cells = np.column_stack(codes)[first] + starts[:-1]
-    response, row = frame.response, merged[np.cumsum(used) - 1]
-    counts = sparse.coo_array((response.weight, (row[response.row], response.code)), (len(first), problem.num_levels))
-
-    tables, adjusted, expected = _simulate(
-        averaging, tangent, rule, problem, cells, counts @ pooling, pooling, replicates, key
-    )
+    tables, adjusted, expected = _simulate(averaging, tangent, sample, replicates, key)
     results = [_distances(adjusted[a:b], expected[a:b]) for a, b in pairwise(starts)]
     statistics, df = (np.array(part) for part in zip(*results, strict=True))
-    tests = pd.DataFrame(
-        {"statistic": statistics[:, 0], "df": df, "p": _p_values(statistics)}, pd.Index(columns, name="by")
-    )
+    tests = pd.DataFrame({"statistic": statistics[:, 0], "df": df, "p": _p_values(statistics)}, names)
     # The chi-square only puts the groupings on one scale; the simulation says how extreme the worst is.
     worst = np.fmax.reduce(-gammaincc(df[:, None] / 2, statistics / 2))
 
-    index = [
-        (name, group, level)
-        for name, labels in zip(columns, groups, strict=True)
-        for group in labels
-        for level in levels
-    ]
-    tables = tables.reshape(len(index), -1)
+    index = [cell for name, labels in zip(names, groups, strict=True) for cell in product([name], labels, levels)]
+    observed, simulated = np.split(tables.reshape(len(index), -1).astype(int), [1], axis=1)
+    lower, upper = np.quantile(simulated, shares, axis=1, method="nearest")
     table = pd.DataFrame(
-        np.column_stack(
-            [tables[:, 0], tables[:, 1:].mean(1), *np.quantile(tables[:, 1:], shares, axis=1, method="nearest")]
-        ),
+        {"observed": observed[:, 0], "expected": simulated.mean(1), "lower": lower, "upper": upper},
         pd.MultiIndex.from_tuples(index, names=["by", "group", "level"]),
-        ["observed", "expected", "lower", "upper"],
     )
-    return GoodnessOfFit(
-        float(_p_values(worst)), tests, table.astype(dict.fromkeys(["observed", "lower", "upper"], int))
-    )
+    untested = tuple(each.name for each in frame.groupings if len(each.columns) == 1 and by is None)
+    return GoodnessOfFit(float(_p_values(worst)), tests.rename_axis("by"), table, untested)
+
+
+def _grouped(averaging: Averaging, tangent: Asymptotic, names: list[str], pooling: Floats) -> tuple[_Sample, Any]:
+    """Also returns the labels of each grouping's groups."""
+    frame, response = averaging.frame, averaging.frame.response
+    weights = frame.row_weights.round()
+    units, used = whole_weights(response.weight), weights > 0
+    problem, which = Averaging(frame, tangent, "fitted").problem(frame.data[used])
+    rule = averaging.rule(problem)
+
+    def column(name: str) -> pd.Series:
+        if name != FITTED:
+            return frame.binned(name, _GROUPS, _MOST_VALUES)[used]
+        mean = with_rule(pooled_probabilities, rule, level_scores(frame))
+        means = by_row(lambda block: tangent.estimate(mean, block), problem, problem.num_levels)
+        return in_bins(pd.Series(means[which]), weights[used], _GROUPS)
+
+    codes, groups = zip(*(pd.factorize(column(name), sort=True, use_na_sentinel=False) for name in names), strict=True)
+    merged = pd.DataFrame(np.column_stack([which, *codes])).groupby(list(range(len(codes) + 1))).ngroup().to_numpy()
+    first, row = np.unique(merged, return_index=True)[1], merged[np.cumsum(used) - 1][response.row]
+    rows = jax.tree.map(lambda a: a[which[first]], problem.rows)._replace(weights=np.bincount(merged, weights[used]))
+    cells = np.column_stack(codes)[first] + np.cumsum([0, *map(len, groups)])[:-1]
+    counts = sparse.coo_array((units, (row, response.code)), (len(first), problem.num_levels))
+    return _Sample(evolve(problem, rows=rows), cells, counts @ pooling, pooling, rule), groups
 
 
 def _simulate(
-    averaging: Averaging,
-    tangent: Asymptotic,
-    rule: Rule,
-    problem: Problem,
-    cells: Any,
-    observed: Floats,
-    pooling: Floats,
-    replicates: int,
-    key: Array,
+    averaging: Averaging, tangent: Asymptotic, sample: _Sample, replicates: int, key: Array
 ) -> tuple[Floats, Floats, Floats]:
     """(cells, levels, 1 + replicates) tables, the observed first: plain and adjusted. Then the expected counts."""
+    problem, cells, observed, pooling, rule = sample
     sets, rng = parameter_sets(averaging, problem, replicates, key), host_generator(key, "goodness of fit")
     pointers = np.arange(0, cells.size + 1, cells.shape[1])
     membership = sparse.csr_array((np.ones(cells.size), cells.ravel(), pointers))
@@ -143,7 +146,11 @@ def _simulate(
         totals = [total + part for total, part in zip(totals, parts, strict=True)]
 
     tables, means = (total.reshape(len(total), pooling.shape[1], -1) for total in totals[:2])
-    steps = np.linalg.pinv(totals[3], 1e-9, hermitian=True) @ totals[2]
+    # The directions are in standard errors. One that the rows' own distributions hardly see, such as an SD
+    # that is known from the clusters, moves no table enough to matter, and removing it would cost power.
+    information, directions = np.linalg.eigh(totals[3])
+    seen = information > 0.01
+    steps = (directions[:, seen] / information[seen]) @ (directions[:, seen].T @ totals[2])
     return tables, tables - means[..., 1:] @ steps, means[..., 0]
 
 

@@ -32,10 +32,8 @@ def profile(
     if parameters is None:
         parameters = frame.names[len(frame.cutpoints) :] or frame.names
     positions = [frame.position_of(name) for name in ([parameters] if isinstance(parameters, str) else parameters)]
-    problem, z = (
-        evolve(frame.merged[0], priors=Priors()).padded().with_spare_groups(),
-        NormalDist().inv_cdf(tail_shares(prob)[1]),
-    )
+    problem = evolve(frame.merged[0], priors=Priors()).padded().with_spare_groups()
+    z = NormalDist().inv_cdf(tail_shares(prob)[1])
     # On the boundary there is no standard error to step by, so each random term gets a modest size.
     guesses = [0.2 / np.sqrt(np.square(column).mean()) for design in frame.problem.rows.designs for column in design.T]
     guess = dict(zip(frame.sd_names, guesses, strict=True)) | dict.fromkeys(frame.corr_names, 0.3)
@@ -44,8 +42,8 @@ def profile(
     table = summary[COLUMNS].iloc[positions].copy()
     for row, (index, name) in enumerate(zip(positions, table.index, strict=True)):
         estimate, error = table.iloc[row, :2]
-        error = float(max(np.nan_to_num(error), guess.get(name, 0) / 4) if error > 0 else guess[name])
-        top = ProfilePoint(estimate, stats["loglik"], estimate * 0, stats["position"])
+        error = float(max(error, guess.get(name, 0) / 4) if error > 0 else guess[name])
+        top = ProfilePoint(estimate, stats["loglik"], 0 * estimate, stats["position"])
 
         def visit(start: Any, target: float, index: int = index, width: float = _WIDTH * error) -> Any:
             with sized_for(len(positions) * newton_cost(problem, stats["nodes"])):

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxord.core.params import Params
 from jaxord.errors import InputError
-from jaxord.frames import ModelFrame
-from jaxord.frames.table import require_columns
+from jaxord.frames import ModelFrame, build_frame
+from jaxord.frames.table import NOTE, require_columns
 from jaxord.frames.trusted import check_trusted
 from jaxord.results import inference_data
 from jaxord.results.storage import values
@@ -73,8 +73,9 @@ def from_groups(groups: Mapping[str, Any], description: dict[str, Any]) -> Conte
         description["method"],
     )
     _check_formulas(model["formula"], model["scale"], list(data))
+    data.attrs[NOTE] = "A saved fit holds only the model's columns, and those named in save(keep=...)."
     options = {name: model[name] for name in ("family", "link", "thresholds", "scale", "weights")}
-    frame = ModelFrame.build(
+    frame = build_frame(
         model["formula"], data, levels=list(map(values.label_from_json, description["levels"])), **options
     )
     priors = {name: values.prior_from_json(prior) for name, prior in description["priors"].items()}

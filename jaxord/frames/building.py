@@ -1,0 +1,96 @@
+"""From the arguments of `Model` to a `ModelFrame`, checking each on the way."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from jaxord.core.distribution import look_up
+from jaxord.core.problem import Problem
+from jaxord.errors import InputError, listing, require_choice
+from jaxord.frames.arguments import nonparallel_columns, plain_terms, terms_as_text
+from jaxord.frames.design import Design
+from jaxord.frames.formula import expression_variables, parse_formula, variables
+from jaxord.frames.grouping import build_groupings, lies_within
+from jaxord.frames.identifiability import check_columns
+from jaxord.frames.model_frame import ModelFrame, scale_names
+from jaxord.frames.response import check_lost_labels, read_levels, read_response
+from jaxord.frames.table import as_pandas, check_not_shifted, complete_rows, require_columns, without_padding
+
+
+def build_frame(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "cumulative",
+    link: str = "logit",
+    levels: Any = None,
+    weights: str | None = None,
+    nonparallel: Any = None,
+    scale: Any = None,
+    thresholds: str = "flexible",
+    priors: Mapping[str, Any] | None = None,
+    missing: str = "error",
+) -> ModelFrame:
+    look_up(family, link)
+    require_choice("missing", missing, ("error", "drop"))
+    if not isinstance(weights, str | None):
+        raise InputError("weights must be the name of a column; add the values to the frame first.")
+    given, levels = as_pandas(data), read_levels(levels)
+    parsed = parse_formula(formula, list(given.columns))
+    outcomes = list(parsed.counts) or expression_variables(parsed.response)
+    scale = None if scale is None else terms_as_text("scale", scale, "terms")
+    scale_terms = [] if scale is None else plain_terms("scale", scale, given)
+    random_terms = [term for bar in parsed.random for term in bar.terms]
+    predictors = list(variables(parsed.terms + parsed.offsets + scale_terms + random_terms))
+    predictors += [name for bar in parsed.random for name in bar.group]
+    if both := [name for name in outcomes if name in predictors]:
+        raise InputError(f"{listing(both)} is on both sides of the formula.")
+    if not outcomes:
+        raise InputError(f"The response '{parsed.response}' uses no column.")
+    used = outcomes + predictors + ([] if weights is None else [weights])
+    require_columns(given := without_padding(given, used), used)
+    check_not_shifted(given, used)
+    check_lost_labels(parsed, given, levels)
+    frame = complete_rows(given, used, missing).copy()
+    if frame.empty:
+        raise InputError(f"The data have 0 complete rows, out of {len(given):,}.")
+
+    response = read_response(parsed, frame, levels, weights)
+    design, matrix = Design.build(parsed.terms, frame)
+    offsets, offset = Design.build(parsed.offsets, frame) if parsed.offsets else (None, matrix[:, :0])
+    if offsets is not None and offsets.names != tuple(map(str, parsed.offsets)):
+        raise InputError(f"An offset must be numeric, but {listing(offsets.variables)} holds labels.")
+    scales, W = Design.build(scale_terms, frame) if scale_terms else (None, matrix[:, :0])
+    if response.is_table:
+        matrix, W, offset = matrix[response.row], W[response.row], offset[response.row]
+    check_columns(matrix, response.weight, design.names)
+    check_columns(W, response.weight, scale_names(scales))
+
+    groupings = build_groupings(parsed.random, frame)
+    groups = [grouping.checked(frame, response.row, response.weight, matrix) for grouping in groupings]
+    for (one, a), (other, b) in combinations(zip(groupings, groups, strict=True), 2):
+        if set(one.terms) & set(other.terms) and lies_within(a.codes, b.codes) and lies_within(b.codes, a.codes):
+            raise InputError(f"'{one.name}' and '{other.name}' are the same groups, so keep one of them.")
+
+    weight = response.weight if weights is not None or response.is_table else None
+    shift, count = None if offsets is None else offset.sum(1), len(response.levels)
+    problem = Problem(matrix, response.code, count, family, link, weight, None, shift, None, groups, W, thresholds)
+    built = ModelFrame(
+        formula=formula,
+        data=frame,
+        dropped=len(given) - len(frame),
+        response=response,
+        design=design,
+        offsets=offsets,
+        scales=scales,
+        varies=np.zeros(len(design.names), bool),
+        groupings=groupings,
+        priors={},
+        weights=weights,
+        scale=scale,
+        columns=tuple(dict.fromkeys(used)),
+        problem=problem,
+    )
+    return built.with_nonparallel(nonparallel_columns(nonparallel, design, frame), {} if priors is None else priors)
