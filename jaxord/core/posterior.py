@@ -72,7 +72,9 @@ class Posterior(NamedTuple):
         """The log prior with the Jacobian of the coordinates, and the standard parameters."""
         params, log_jacobian = self.coordinates.to_params(self.problem, position)
         normal, other = log_prior_parts(self.problem, self.basis, params)
-        return jnp.where(log_jacobian == -jnp.inf, -jnp.inf, log_jacobian + normal + other), params
+        # A Dirichlet with a concentration below 1 is infinite where rounding has merged two thresholds.
+        merged = (log_jacobian == -jnp.inf) | (other == jnp.inf)
+        return jnp.where(merged, -jnp.inf, log_jacobian + normal + other), params
 
 
 def starting_point(problem: Problem) -> Array:

@@ -22,19 +22,23 @@ def default_scale(link: str) -> float:
     return DEFAULT_SPREAD * LINKS[link].spread
 
 
-def default_thresholds(link: str, counts: Array) -> Dirichlet:
+def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
     """A Dirichlet under wide noise, worth at most five units however many levels there are."""
     xp = counts.__array_namespace__()
     concentration = min(1.0, 5 / counts.size)
+    scale = default_scale(link)
+    if family == "sequential":
+        # With many stages every hazard is small, and wide noise would move the thresholds as much as spread them.
+        scale -= (scale - LINKS[link].spread) * (1 - concentration**0.5)
     # A lower value would let an empty level's width shrink beyond floating point.
     concentration = xp.where(counts > 0, concentration, max(concentration, 0.5)).astype(counts.dtype)
-    return Dirichlet(concentration, default_scale(link), "cauchit" if link == "cauchit" else "logit")
+    return Dirichlet(concentration, scale, "cauchit" if link == "cauchit" else "logit")
 
 
 def with_default_thresholds(problem: Problem) -> Problem:
     if problem.priors.thresholds is not None:
         return problem
-    prior = default_thresholds(problem.link, problem.level_counts())
+    prior = default_thresholds(problem.family, problem.link, problem.level_counts())
     return evolve(problem, priors=evolve(problem.priors, thresholds=prior))
 
 

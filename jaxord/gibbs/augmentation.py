@@ -117,10 +117,10 @@ def check_conjugate(problem: Problem, refusal: Callable[[str], InputError]) -> N
 
 @compiled()
 def _albert_chib(problem: Problem) -> AlbertChib:
-    # Without its end levels a threshold has no interval to move in, which traced data can only report as NaN.
-    problem = problem.with_rows(
-        weights=jnp.where(problem.level_counts()[:: problem.num_levels - 1].all(), problem.weights, jnp.nan)
-    )
+    if problem.ordered:
+        # Without its end levels a threshold has no interval to move in, which traced data can only report as NaN.
+        filled = problem.level_counts()[:: problem.num_levels - 1].all()
+        problem = problem.with_rows(weights=jnp.where(filled, problem.weights, jnp.nan))
     posterior, gaussian = approximate(problem.with_factors(()))
     if problem.factors:
         standard, basis = standardize(evolve(problem, priors=posterior.problem.priors))

@@ -21,7 +21,7 @@ def threshold_step(
     u = jax.random.uniform(key, (problem.num_levels,), latent.dtype)
     proposed = params._replace(thresholds=jnp.sort(lower + u[1:] * (upper - lower)))
     log_ratio = sum(log_prior(proposed)) - sum(log_prior(params))
-    log_ratio = jnp.where((jnp.diff(proposed.thresholds) > 0).all(), log_ratio, -jnp.inf)
+    log_ratio = jnp.where((jnp.diff(proposed.thresholds) > 0).all() & (log_ratio != jnp.inf), log_ratio, -jnp.inf)
     # An empty end level leaves no interval, which is a failure and not a rejection.
     log_ratio = jnp.where(jnp.isfinite(upper - lower).all(), log_ratio, jnp.nan)
     return metropolis(u[0], log_ratio, proposed, params), Info.of(log_ratio)

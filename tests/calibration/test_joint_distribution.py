@@ -75,7 +75,8 @@ def largest_z(name, chains):
     """Over the statistics; and the share of chains that moved, as standing still would pass too."""
     (model, build, step), rng = CASES[name], np.random.default_rng(0)
     marker = (np.arange(ROWS, dtype=np.int32) * 7 // 5) % (len(model.centers) + 1)
-    rebuilt = build is gibbs.blocked and not model.factors
+    # A sequential model's conjugate step holds the numbers at risk, so it too must be built for each data set.
+    rebuilt = (build is gibbs.blocked and not model.factors) or name == "sequential: albert-chib"
     leaves, structure = jax.tree.flatten(None if rebuilt else build(model.problem(marker)))
 
     @jax.jit

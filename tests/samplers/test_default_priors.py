@@ -22,6 +22,8 @@ def slow(*values):
         slow("logit", 500, 2, {"scale": "g"}),
         slow("logit", 500, 2, {"thresholds": "equidistant"}),
         slow("logit", 100, 2, {"family": "sequential"}),
+        slow("probit", 15, 3, {"family": "sequential"}),
+        slow("probit", 60, 1, {"family": "sequential"}),
         slow("logit", 100, 2, {"family": "adjacent"}),
         slow("probit", 5, 2.5, {"scale": "g", "thresholds": "symmetric"}),
         slow("logit", 5, 3, {"family": "adjacent"}),
