@@ -1,9 +1,11 @@
-"""New responses from a model."""
+"""Draws from a model: effects, responses and thresholds."""
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxord.core.distribution import sample
+from jaxord.core.distribution import look_up, sample
 from jaxord.core.likelihood import predictors
 from jaxord.core.mixed.covariance import roots_of
 from jaxord.core.mixed.modes import with_effects
@@ -27,3 +29,12 @@ def simulate(key: Array, problem: Problem, params: Params) -> Array:
         problem.rows, params if params.effects else with_new_effects(effects_key, problem, params)
     )
     return sample(key, eta, cuts, problem.family, problem.link, scale).astype(problem.y.dtype)
+
+
+def draw_thresholds(key: Array, family: str, link: str, concentration: Array, shape: tuple[int, ...]) -> Array:
+    """Thresholds whose levels have Dirichlet probabilities when eta is zero."""
+    rule, noise = look_up(family, link)
+    shares = jax.random.dirichlet(key, concentration, shape, concentration.dtype)
+    # A small concentration gives shares that underflow, and their thresholds would be infinite.
+    thresholds = rule.thresholds_for(noise, jnp.maximum(shares, float(np.finfo(shares.dtype).tiny) ** 0.5))
+    return jax.lax.cummax(thresholds, len(shape)) if rule.ordered else thresholds

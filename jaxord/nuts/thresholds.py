@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,6 +11,7 @@ from numpyro import distributions
 
 from jaxord.core.distribution import common_shape, look_up
 from jaxord.core.numerics import as_floats
+from jaxord.core.simulation import draw_thresholds
 from jaxord.core.tracing import as_array, is_concrete
 from jaxord.errors import InputError
 from jaxord.nuts.distribution import constraints
@@ -58,11 +58,9 @@ class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]
         return constraints.ordered_vector if look_up(self.family, self.link)[0].ordered else constraints.real_vector
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        family, link = look_up(self.family, self.link)
-        dtype = self.concentration.dtype
-        shares = jax.random.dirichlet(key, self.concentration, (*sample_shape, *self.batch_shape), dtype)
-        # A small concentration gives shares that underflow, and their thresholds would be infinite.
-        thresholds = family.thresholds_for(link, jnp.maximum(shares, float(np.finfo(dtype).tiny) ** 0.5))
+        thresholds = draw_thresholds(
+            key, self.family, self.link, self.concentration, (*sample_shape, *self.batch_shape)
+        )
         return self.anchor[..., None] + self.scale[..., None] * thresholds
 
     def log_prob(self, value: ArrayLike) -> Array:

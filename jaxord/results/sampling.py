@@ -11,6 +11,7 @@ from jaxord.core.problem import Problem
 from jaxord.core.tracing import to_host
 from jaxord.frames import ModelFrame
 from jaxord.frames.limits import check_output
+from jaxord.gibbs.prior import run_prior
 from jaxord.results.diagnostics import check_run
 from jaxord.results.estimability import check_range
 from jaxord.results.progress import progress_bar
@@ -60,4 +61,4 @@ def _sampler(problem: Problem, method: str) -> tuple[Callable[..., Any], Any]:
         return nuts.run, problem
     if method == "albert-chib":
         return gibbs.run, gibbs.albert_chib(problem)
-    return gibbs.run, gibbs.blocked(problem.prior() if method == "prior" else problem)
+    return (run_prior, problem) if method == "prior" else (gibbs.run, gibbs.blocked(problem))

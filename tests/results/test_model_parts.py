@@ -168,3 +168,11 @@ def test_a_posterior_quantile_is_the_quantile_of_each_draw():
 def test_the_manuals_signs_for_sratio_and_acat(family, by_vgam, signs):
     fit = jo.Model("rating ~ temp", jo.datasets.wine(), family=family).fit("mle")
     np.testing.assert_allclose(fit.params.flatten() * signs, by_vgam, atol=1e-5)
+
+
+def test_the_default_prior_of_many_levels_is_drawn_exactly():
+    thresholds = jo.Model("y ~ 1", {"y": np.arange(50)}).sample_prior().params.thresholds
+    # Each level has a concentration of 0.1, under logistic noise of scale 2.5.
+    for cut in (4, 24):
+        law = stats.beta(0.1 * (cut + 1), 0.1 * (49 - cut))
+        assert stats.kstest(stats.logistic.cdf(thresholds[..., cut].ravel() / 2.5), law.cdf).pvalue > 1e-4
