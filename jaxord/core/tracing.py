@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast, dataclass_transform
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
 from jaxord.errors import InputError
 
@@ -77,6 +78,11 @@ def as_array(values: Any) -> Any:
     if isinstance(values, jax.Array):
         return values
     return np.asarray(values) if is_concrete(values) else jax.numpy.asarray(values)
+
+
+def as_data(function: Callable[..., Any]) -> Partial:
+    """As a pytree, a function can bring arrays of its own into compiled code without a new compilation."""
+    return function if isinstance(function, Partial) else Partial(function)
 
 
 def to_host(values: Any) -> Any:

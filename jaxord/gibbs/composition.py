@@ -12,7 +12,7 @@ from jaxord.core.compilation import compiled
 from jaxord.core.mixed.modes import group_scores
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, check_problem
-from jaxord.core.tracing import as_array, evolve, pytree, static
+from jaxord.core.tracing import as_array, as_data, evolve, pytree, static
 from jaxord.errors import InputError
 from jaxord.gibbs.collapsed import Blocked, blocked_unpadded
 from jaxord.gibbs.mixed import MixedBlocked
@@ -66,9 +66,8 @@ class Sweep:
         # The default on the thresholds stays as it was set up: centred on the starting offset.
         priors = evolve(current.priors, thresholds=current.priors.thresholds or fixed.problem.priors.thresholds)
         change = current.rows.offset - self.problem.rows.offset
-        fixed = fixed._replace(
-            problem=evolve(fixed.problem.with_rows(offset=fixed.problem.rows.offset + change), priors=priors)
-        )
+        shifted = fixed.problem.with_rows(offset=fixed.problem.rows.offset + change)
+        fixed = fixed._replace(problem=evolve(shifted, priors=priors))
         if isinstance(kernel, Blocked):
             return kernel._replace(posterior=fixed)
         guide = kernel.posterior.guide
@@ -102,16 +101,12 @@ def sweep(
         raise InputError("priors and offset must be functions of `own`. Fixed ones belong in the Problem.")
     # A Python number is weakly typed, and would change its type in the first sweep.
     own = jax.tree.map(lambda leaf: jnp.asarray(leaf, problem.weights.dtype if isinstance(leaf, float) else None), own)
-    priors, offset = (None if given is None else _as_data(given) for given in (priors, offset))
+    priors, offset = (None if given is None else as_data(given) for given in (priors, offset))
     problem = evolve(problem, scaled_offset=problem.scaled_offset or bool(offset and problem.num_scales))
     problem = _given(problem, priors, offset, own)
     names = [getattr(getattr(step, "func", step), "__name__", "step") for step in steps]
     unique = (name + f"_{i}" * (name in [*names[:i], "own"]) for i, name in enumerate(names))
-    return Sweep(problem, blocked_unpadded(problem), own, priors, offset, tuple(map(_as_data, steps)), tuple(unique))
-
-
-def _as_data(function: Callable[..., Any]) -> Partial:
-    return function if isinstance(function, Partial) else Partial(function)
+    return Sweep(problem, blocked_unpadded(problem), own, priors, offset, tuple(map(as_data, steps)), tuple(unique))
 
 
 def _given(problem: Problem, priors: Any, offset: Any, own: Any) -> Problem:

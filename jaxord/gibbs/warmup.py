@@ -117,9 +117,8 @@ def tune_and_sample_mixed(key: Array, kernel: MixedBlocked, states: State, plan:
 
 
 def _glide(key: Array, kernel: Any, states: State, plan: Plan) -> tuple[Params, Info]:
-    with sized_for(
-        10 * pass_cost(kernel.posterior.problem) * len(states.position) * max(plan.draws * plan.thin, 1000), loop=True
-    ):
+    cost = 10 * pass_cost(kernel.posterior.problem) * len(states.position) * max(plan.draws * plan.thin, 1000)
+    with sized_for(cost, loop=True):
         kernel, states, needed, _ = _tune(key, kernel, states, "glide", plan.progress)
         return _sample(key, kernel, states, "glide", _whole(needed.clip(max=_MAX_SWEEPS)), plan)
 

@@ -21,7 +21,7 @@ from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import pad_rows
-from jaxord.core.tracing import evolve
+from jaxord.core.tracing import as_data, evolve
 from jaxord.errors import InputError
 from jaxord.results.threads import on_all_cores
 
@@ -58,7 +58,7 @@ class Draws:
         return self
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(_as_data(quantity), problem, self.points))
+        return np.asarray(_at_draws(as_data(quantity), problem, self.points))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return np.asarray(self.spread(quantity, problem).mean(-1))
@@ -66,7 +66,7 @@ class Draws:
     def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
         """The spread of a function of other quantities."""
         with sized_for(sum(spread.size for spread in spreads)):
-            return np.asarray(_map(_as_data(function), spreads))
+            return np.asarray(_map(as_data(function), spreads))
 
     def head(self, count: int) -> Self:
         """Only the first parameters: most quantities have no use for the many random effects."""
@@ -168,16 +168,14 @@ class Asymptotic:
         return self
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(
-            _differentiate(jax.tree_util.Partial(_of_flat, _as_data(quantity), problem), (self.points.T,))
-        )
+        return np.asarray(_differentiate(jax.tree_util.Partial(_of_flat, as_data(quantity), problem), (self.points.T,)))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return Draws(self.flat[None, None]).estimate(quantity, problem)
 
     def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
         with sized_for(sum(spread.size for spread in spreads)):
-            return np.asarray(_differentiate(_as_data(function), spreads))
+            return np.asarray(_differentiate(as_data(function), spreads))
 
     def head(self, count: int) -> "Asymptotic":
         return Asymptotic(self.flat[:count], self.root[:count, :count])
@@ -221,11 +219,6 @@ class Asymptotic:
 Uncertainty = Draws | Asymptotic
 
 
-def _as_data(function: Callable[..., Array]) -> Callable[..., Array]:
-    """As a pytree, a function can bring arrays of its own into compiled code without a new compilation."""
-    return function if isinstance(function, jax.tree_util.Partial) else jax.tree_util.Partial(function)
-
-
 def _of_flat(quantity: Quantity, problem: Problem, flat: Array) -> Array:
     return quantity(problem, problem.unflatten(flat))
 
@@ -263,7 +256,7 @@ def by_row(compute: Callable[[Problem], Floats], problem: Problem, cells_per_row
 
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
     """The spread of a quantity's weighted sum over the rows."""
-    weighted = jax.tree_util.Partial(_weighted_sum, _as_data(quantity))
+    weighted = jax.tree_util.Partial(_weighted_sum, as_data(quantity))
     cells = len(uncertainty.points) * problem.num_levels
     with sized_for(_NODES * problem.num_rows * cells):
         return np.asarray(sum(on_all_cores(lambda b: uncertainty.spread(weighted, b[0]), row_blocks(problem, cells))))

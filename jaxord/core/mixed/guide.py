@@ -53,9 +53,8 @@ class Guide(NamedTuple):
             if len(factors) == 1:
                 return tuple(itself), tuple(itself)
             drags = [drag(problem, f, curvature, effects) for f in factors]
-            return tuple(itself[f] + own * drags[f] for f in factors), tuple(
-                itself[f] + (own - 1) * drags[f] for f in factors
-            )
+            alone = tuple(itself[f] + own * drags[f] for f in factors)
+            return alone, tuple(alone[f] - drags[f] for f in factors)
 
         def derivatives(direction: Array) -> tuple[Effects, Effects]:
             change = along(direction)
