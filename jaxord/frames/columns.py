@@ -87,8 +87,8 @@ class ColumnType:
     boolean: bool = False
 
     @staticmethod
-    def learn(column: pd.Series, *, bare: bool) -> "ColumnType":
-        """`bare` says that the formula uses the column as it is, rather than only inside a call."""
+    def learn(column: pd.Series, *, bare: bool, coded: bool) -> "ColumnType":
+        """`bare` says that the formula uses the column as it is, not only in calls; `coded`, that it is in a C()."""
         name = str(column.name)
         declared = isinstance(column.dtype, pd.CategoricalDtype)
         kind = pd.api.types.infer_dtype(column)
@@ -96,8 +96,8 @@ class ColumnType:
             raise InputError(
                 f"Column '{name}' holds {kind} values. Turn them into numbers first, such as days since a start."
             )
-        # Inside a call such as C(id), ids too long for floating point must not merge.
-        long_ids = not bare and kind == "integer" and max(int(column.max()), -int(column.min())) > 2**53
+        # Ids too long for floating point must not merge.
+        long_ids = coded and not bare and kind == "integer" and max(int(column.max()), -int(column.min())) > 2**53
         if not declared and not long_ids and holds_numbers(column):
             return ColumnType(name, None, boolean=kind == "boolean")
         labels = observed_labels(column)

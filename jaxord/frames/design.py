@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +37,8 @@ class Design:
 
     @staticmethod
     def build(terms: list[Term], frame: pd.DataFrame, intercept: bool = True) -> tuple["Design", Matrix]:
-        columns = tuple(ColumnType.learn(frame[name], bare=bare) for name, bare in variables(terms).items())
+        used, coded = variables(terms), _coded_variables(terms)
+        columns = tuple(ColumnType.learn(frame[name], bare=bare, coded=name in coded) for name, bare in used.items())
         clean = _clean(columns, frame)
         _check_size(terms, clean)
         spec = ModelSpec(formula=Formula([_INTERCEPT] * intercept + terms), na_action="ignore", output="numpy")
@@ -58,8 +60,7 @@ class Design:
     def is_continuous(self, variable: str) -> bool:
         """Whether a column can take values between those seen: it is a number, and in no C(...)."""
         column = self.columns[self.variables.index(variable)]
-        coded = [factor.expr for term in self.terms for factor in term.factors if factor.expr.startswith("C(")]
-        return not (column.levels or column.boolean or any(variable in expression_variables(call) for call in coded))
+        return not (column.levels or column.boolean or variable in _coded_variables(self.terms))
 
     def matrix(self, frame: pd.DataFrame) -> Matrix:
         require_columns(frame, self.variables)
@@ -93,6 +94,11 @@ class Design:
                     f"'{self.terms[differs.argmax()]}' depends on the other rows, so it cannot be repeated on new "
                     "data. Use center(x) or scale(x), or compute it as a column first."
                 )
+
+
+def _coded_variables(terms: Iterable[Term]) -> set[str]:
+    calls = [factor.expr for term in terms for factor in term.factors if factor.expr.startswith("C(")]
+    return {name for call in calls for name in expression_variables(call)}
 
 
 def _clean(columns: tuple[ColumnType, ...], frame: pd.DataFrame) -> pd.DataFrame:
