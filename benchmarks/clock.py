@@ -1,6 +1,14 @@
 """What every contender is measured with."""
 
+import ctypes
+import gc
+import importlib.metadata
+import os
+import platform
+import re
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +18,21 @@ def timed(function):
     wall, cpu = time.perf_counter(), time.process_time()
     result = function()
     return result, {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+
+
+def peak_memory(function):
+    """The result, the process's memory before the call, and its peak during it, in MB. NaN except on Linux."""
+    if sys.platform != "linux":
+        return function(), np.nan, np.nan
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before, result = _peak(), function()
+    return result, before, _peak()
+
+
+def _peak():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 def median_time(function, repeats):
@@ -23,3 +46,10 @@ def least_ess(draws):
 
     values = np.moveaxis(np.asarray(draws), 2, 0)
     return float(min(array_stats.ess(values).min(), array_stats.ess(values, method="tail", prob=(0.05, 0.95)).min()))
+
+
+def versions():
+    import jax
+
+    libraries = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "numpyro"))
+    return f"Python {platform.python_version()}, {libraries}, {os.cpu_count()} cores, {jax.devices()[0].device_kind}"

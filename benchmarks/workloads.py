@@ -23,7 +23,10 @@ _GROUP_SDS = {"g": 1.0, "h": 0.5}
 def load(name, seed):
     if name == "pneumo":
         return _one_row_per_miner()
-    rows, width, shares, groups = SHAPES[name]
+    return simulate(*SHAPES[name], seed)
+
+
+def simulate(rows, width, shares, groups, seed):
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((width, rows))
     for j in range(1, width):  # neighbours correlate at 0.5

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+from jax.sharding import Mesh
 
 from jaxord.core.problem import Problem
+from jaxord.core.sharding import as_mesh
 from jaxord.errors import InputError
 from jaxord.frames import build_frame
 from jaxord.results import Fit
@@ -77,6 +79,7 @@ class Model(Described):
         chains: int = 4,
         seed: Any = 0,
         progress: bool | None = None,
+        shard: str | Mesh | None = None,
         **options: Any,
     ) -> Fit:
         """Fits the model, and warns if the result should not be trusted.
@@ -86,11 +89,12 @@ class Model(Described):
             draws: per chain.
             seed: a whole number or a JAX key.
             progress: whether to show a bar; by default only for a long run in a terminal or notebook.
+            shard: "chains" or "rows", to spread those over all of JAX's devices; or a mesh with axes of those names.
             options: `thin` (gibbs, albert-chib), `warmup` (albert-chib, nuts), `target_accept` (nuts)
                 and `thin_effects` (all three: keep the random effects of one draw in this many); or, for mle,
                 `quadrature` (nodes per random term; 1 is Laplace) and `max_iterations`.
         """
-        return fit_frame(self.frame, method, draws, chains, seed, progress, options)
+        return fit_frame(self.frame, method, draws, chains, seed, progress, as_mesh(shard), options)
 
     def sample_prior(self, *, draws: int = 1000, chains: int = 4, seed: Any = 0, thin: int = 1) -> Fit:
         """Draws from the prior alone, by the default sampler. The result predicts, contrasts and simulates as a fit."""

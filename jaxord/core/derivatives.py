@@ -175,7 +175,7 @@ def _sampling_likelihood_jvp(
         log_prob, parts, scale = _weighted_derivatives(problem, rows, params)
         return log_prob @ rows.weights, _gradient(problem, rows, parts, scale)
 
-    value, gradient = sum_over_blocks(of_block, problem.rows, block_size(4 * batch * cells_per_row(problem)))
+    value, gradient = sum_over_blocks(of_block, problem, block_size(4 * batch * cells_per_row(problem)))
     return value, gradient @ tangents[1].flatten()
 
 
@@ -190,4 +190,4 @@ def expand_likelihood(problem: Problem, free: Array) -> Expansion:
 
     # Each block builds a whole Hessian, so it needs enough rows to pay for one.
     block = max(block_size(4 * cells_per_row(problem)), 8 * problem.num_params)
-    return sum_over_blocks(of_block, problem.rows, block).narrowed(problem)
+    return sum_over_blocks(of_block, problem, block).narrowed(problem)

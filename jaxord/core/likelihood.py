@@ -12,6 +12,7 @@ from jaxord.core.distribution import look_up
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows, pad_rows
+from jaxord.core.sharding import devices_along, on_each_device
 from jaxord.core.tracing import sum_by_scan
 
 T = TypeVar("T")
@@ -70,19 +71,39 @@ def log_likelihood(problem: Problem, params: Params, block: int | None = None) -
         # A product, not a sum: XLA's CPU reductions do not vectorise what feeds them.
         return row_log_probs(problem, params, rows) @ rows.weights
 
-    return sum_over_blocks(total, problem.rows, block)
+    return sum_over_blocks(total, problem, block)
 
 
-def sum_over_blocks(function: Callable[[Rows], T], rows: Rows, block: int | None) -> T:
+def sum_over_blocks(function: Callable[[Rows], T], problem: Problem, block: int | None) -> T:
     """Adds up `function` over blocks of about `block` rows, so that temporaries stay in cache."""
+    if block is None or problem.num_rows <= block:
+        return function(problem.rows)
+    parts = on_each_device(problem.mesh, lambda rows: sum_by_scan(function, _blocks(rows, block)), _evened(problem))
+    total: T = jax.tree.map(lambda a: a.sum(0), parts)
+    return total
+
+
+def map_over_blocks(function: Callable[[Rows], Array], problem: Problem, block: int) -> Array:
+    """The same for a function with one value per row."""
+
+    def joined(rows: Rows) -> Array:
+        values: Array = jax.lax.map(function, _blocks(rows, block))
+        return values.ravel()[: len(rows.y)]
+
+    return on_each_device(problem.mesh, joined, _evened(problem)).ravel()[: problem.num_rows]
+
+
+def _evened(problem: Problem) -> Rows:
+    return pad_rows(problem.rows, problem.num_rows + -problem.num_rows % devices_along(problem.mesh, "rows"))
+
+
+def _blocks(rows: Rows, block: int) -> Rows:
     size = len(rows.y)
-    if block is None or size <= block:
-        return function(rows)
     count = -(-size // block)
     count = next((c for c in range(count, 2 * count) if size % c == 0), count)
     block = -(-size // count)
-    blocks = jax.tree.map(lambda a: a.reshape(count, block, *a.shape[1:]), pad_rows(rows, count * block))
-    return sum_by_scan(function, blocks)
+    blocks: Rows = jax.tree.map(lambda a: a.reshape(count, block, *a.shape[1:]), pad_rows(rows, count * block))
+    return blocks
 
 
 def block_size(cells_per_row: int) -> int:

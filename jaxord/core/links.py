@@ -14,6 +14,7 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from jaxord.core import normal
+from jaxord.core.logarithms import log1p
 from jaxord.core.numerics import epsilon, log_of, magnitude, open_uniform
 
 Curve = Callable[[Array], Array]
@@ -32,6 +33,11 @@ class Link(NamedTuple):
     """The value that the noise exceeds with this probability."""
     truncated_quantile: Callable[[Array, Array, Array], Array]
     """From (uniform draw, lower, upper): a draw of the noise between those bounds."""
+    roughness: Callable[[Array, Array], tuple[Array | float, Array | float]]
+    """Bounds on third derivatives, while ends stay within (low, high) and move at a speed of one at most.
+
+    The first is for `log_side`, and the second for `log_interval` less the log of its finite width.
+    """
     spread: float
     """The interquartile range, relative to the logistic's."""
     outer_tail: Curve | None = None
@@ -75,6 +81,10 @@ def _logit_interval(lower: Array, upper: Array, width: Array) -> Array:
     outside = jnp.where((upper > 0) & (lower <= 0), (a + b + 2 * a * b) * inverse, 1)
     factored = jnp.where(upper > 0, 0, upper) - jnp.where(lower > 0, lower, 0)
     return factored + log_of(-jnp.expm1(-width) * inverse, outside)
+
+
+def _logit_log_cdf(t: Array) -> Array:
+    return jnp.where(t > 0, 0, t) - log1p(jnp.exp(-magnitude(t)))
 
 
 def _logit_from_log(log_p: Array) -> Array:
@@ -130,18 +140,33 @@ def _cauchit_quantile(p: Array) -> Array:
     return -1 / jnp.tan(math.pi * p)
 
 
+def _interval_roughness(first: Array | float, second: Array | float, third: Array | float) -> Array | float:
+    """From bounds on the derivatives of the log density g; `second` is the range of g2, with zero in it.
+
+    The log of the mean density has the third derivative E[g3] + 3 Cov[g1, g2] + E[(g1 - E[g1])^3], over the interval.
+    """
+    return third + 1.5 * first * second + 0.77 * first**3
+
+
+def _cloglog_roughness(low: Array, high: Array) -> tuple[Array, Array | float]:
+    most = jnp.exp(jnp.maximum(high, 0))
+    return most, _interval_roughness(most, most, most)
+
+
 _LOGISTIC_IQR = 2 * math.log(3)
 _GUMBEL_IQR = math.log(math.log(4) / math.log(4 / 3))
 
 LINKS = {
     "logit": Link(
         _logit_interval,
-        lambda t, below: jax.nn.log_sigmoid(jnp.where(below, t, -t)),
-        lambda t: -magnitude(t) - 2 * jnp.log1p(jnp.exp(-magnitude(t))),
+        lambda t, below: _logit_log_cdf(jnp.where(below, t, -t)),
+        lambda t: -magnitude(t) - 2 * log1p(jnp.exp(-magnitude(t))),
         lambda t: -jnp.tanh(t / 2),
         lambda p: jnp.log(p) - jnp.log1p(-p),
         lambda p: jnp.log1p(-p) - jnp.log(p),
         _truncation_of(_logit_interval, _logit_from_log, lambda log_p: -_logit_from_log(log_p)),
+        # From the three factors of `_logit_interval`, whose width moves twice as fast as an end.
+        roughness=lambda low, high: (0.0963, 2 * 0.0963 + 8 * 0.0133),
         spread=1.0,
         outer_tail=lambda t: jnp.exp(-magnitude(t)) / (1 + jnp.exp(-magnitude(t))),
         logistic=True,
@@ -154,6 +179,7 @@ LINKS = {
         ndtri,
         lambda p: -ndtri(p),
         normal.truncated_quantile,
+        roughness=lambda low, high: (0.3, _interval_roughness(jnp.maximum(-low, high), 1, 0)),
         spread=1.3489795 / _LOGISTIC_IQR,
     ),
     "cloglog": Link(
@@ -164,6 +190,7 @@ LINKS = {
         lambda p: jnp.log(-jnp.log1p(-p)),
         lambda p: jnp.log(-jnp.log(p)),
         _truncation_of(_cloglog_interval, _cloglog_from_log_cdf, _cloglog_from_log_sf),
+        roughness=_cloglog_roughness,
         spread=_GUMBEL_IQR / _LOGISTIC_IQR,
     ),
     "loglog": Link(
@@ -176,12 +203,13 @@ LINKS = {
         _truncation_of(
             _loglog_interval, lambda log_p: -_cloglog_from_log_sf(log_p), lambda log_p: -_cloglog_from_log_cdf(log_p)
         ),
+        roughness=lambda low, high: _cloglog_roughness(-high, -low),
         spread=_GUMBEL_IQR / _LOGISTIC_IQR,
     ),
     "cauchit": Link(
         _cauchit_interval,
         _side_of(_cauchit_interval),
-        lambda t: -math.log(math.pi) - jnp.log1p(t * t),
+        lambda t: -math.log(math.pi) - log1p(t * t),
         lambda t: -2 * t / (1 + t * t),
         _cauchit_quantile,
         lambda p: -_cauchit_quantile(p),
@@ -190,6 +218,7 @@ LINKS = {
             lambda log_p: _cauchit_quantile(jnp.exp(log_p)),
             lambda log_p: -_cauchit_quantile(jnp.exp(log_p)),
         ),
+        roughness=lambda low, high: (1.03, _interval_roughness(1, 2.25, 2.92)),
         spread=2 / _LOGISTIC_IQR,
     ),
 }

@@ -5,6 +5,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxord.core.logarithms import log
+
 
 def epsilon(like: Array) -> float:
     return float(np.finfo(like.dtype).eps)
@@ -26,7 +28,7 @@ def log_of(probability: Array, complement: Array) -> Array:
     """The log of a probability, taken from its complement where it has rounded towards one."""
     close = complement < epsilon(probability) ** 0.25
     series = -complement * (1 + complement * (1 / 2 + complement / 3))
-    return jnp.where(close, series, jnp.log(probability))
+    return jnp.where(close, series, log(probability))
 
 
 def safe_sqrt(x: Array) -> Array:

@@ -65,8 +65,10 @@ class Posterior(NamedTuple):
         `batch` is the size of any `vmap` around the call, to size the blocks of rows.
         """
         log_prior, params = self.log_prior(position)
-        total = log_prior + sampling_likelihood(self.problem, params, batch)
-        return jnp.where(log_prior == -jnp.inf, -jnp.inf, total), self.basis.to_user(params)
+        return self.combine(log_prior, params, sampling_likelihood(self.problem, params, batch))
+
+    def combine(self, log_prior: Array, params: Params, log_likelihood: Array) -> tuple[Array, Params]:
+        return jnp.where(log_prior == -jnp.inf, -jnp.inf, log_prior + log_likelihood), self.basis.to_user(params)
 
     def log_prior(self, position: Array) -> tuple[Array, Params]:
         """The log prior with the Jacobian of the coordinates, and the standard parameters."""

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from jaxord.core.distribution import look_up, valid_codes
@@ -17,6 +18,7 @@ from jaxord.core.groups import Factor, Groups, split
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
 from jaxord.core.rows import Rows, checked_rows, pad_rows, padded_size
+from jaxord.core.sharding import as_mesh, devices_along, distribute
 from jaxord.core.structure import STRUCTURES, num_free_cuts, span
 from jaxord.core.tracing import evolve, is_concrete, namespace, pytree, static
 from jaxord.errors import InputError, require_choice
@@ -55,6 +57,7 @@ class Problem:
     """Whether there are both an offset and scale terms: the offset then fixes where the scale is 1."""
     prior_only: bool = static()
     factors: tuple[Factor, ...] = static()
+    mesh: Mesh | None = static()
 
     def __init__(
         self,
@@ -87,6 +90,7 @@ class Problem:
             weighted=weights is not None,
             scaled_offset=offset is not None and rows.W.shape[1] > 0,
             prior_only=False,
+            mesh=None,
         )
         vars(self)["priors"] = self.checked_priors(priors or {})
 
@@ -227,11 +231,19 @@ class Problem:
         rows = jax.tree.map(lambda a: a[index], self.rows)
         return evolve(self, rows=rows._replace(weights=np.ones(len(index), weights.dtype)), weighted=False)
 
+    def sharded(self, shard: str | Mesh | None) -> "Problem":
+        """The same problem, for which `mle`, `gibbs` and `nuts` use several devices.
+
+        `shard` is "chains" or "rows", to spread those over all devices, or a mesh with axes of those names.
+        """
+        return evolve(self, mesh=as_mesh(shard))
+
     def padded(self) -> "Problem":
-        """With rows of zero weight up to a standard size, so that similar data shares compiled code."""
-        if not is_concrete(self.rows):
-            return self
-        return evolve(self, rows=pad_rows(self.rows, padded_size(self.num_rows)), weighted=True)
+        """With rows of zero weight up to a standard size, so that similar data shares compiled code; on its devices."""
+        devices, known = devices_along(self.mesh, "rows"), is_concrete(self.rows)
+        size = -(-(padded_size(self.num_rows) if known else self.num_rows) // devices) * devices
+        rows = distribute(self.mesh, "rows", pad_rows(self.rows, size))
+        return evolve(self, rows=rows, weighted=self.weighted or known or size > self.num_rows)
 
     def with_spare_groups(self) -> "Problem":
         """The same for the number of groups. A spare group has no rows, so its effects change nothing else."""

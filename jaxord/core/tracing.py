@@ -87,7 +87,21 @@ def as_data(function: Callable[..., Any]) -> Partial:
 
 def to_host(values: Any) -> Any:
     """A tree of NumPy arrays, unless the values are traced."""
-    return jax.tree.map(np.asarray, values) if is_concrete(values) else values
+    return jax.tree.map(_gathered, values) if is_concrete(values) else values
+
+
+def to_device(values: T) -> T:
+    """Moves a tree's NumPy arrays once, and not with every call. The others stay on the devices that they are on."""
+    moved: T = jax.tree.map(lambda a: a if isinstance(a, jax.Array) else jax.device_put(a), values)
+    return moved
+
+
+def _gathered(array: Any) -> Any:
+    if isinstance(array, jax.Array) and not (array.is_fully_addressable or array.is_fully_replicated):
+        from jax.experimental.multihost_utils import process_allgather
+
+        return process_allgather(array, tiled=True)
+    return np.asarray(array)
 
 
 def namespace(*trees: object) -> Any:

@@ -12,17 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.core.chains import Chunk
 from jaxord.core.compilation import compiled
 from jaxord.core.mixed.posterior import approximate_any
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior
 from jaxord.core.problem import Problem, check_problem
 from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
-from jaxord.gibbs.independence import independence_step, independence_steps
+from jaxord.gibbs.independence import Held, independence_step, independence_steps
 from jaxord.gibbs.mixed import MixedBlocked
 from jaxord.gibbs.moves import jump_and_glide
 from jaxord.gibbs.recentering import overlaps
 from jaxord.gibbs.state import Info, State, starting_params
+from jaxord.gibbs.subsampling import Subsample
 
 
 class Blocked(NamedTuple):
@@ -34,9 +36,13 @@ class Blocked(NamedTuple):
     step_size: Array
     """Of the Hamiltonian step."""
 
+    @property
+    def problem(self) -> Problem:
+        return self.posterior.problem
+
     def init(self, position: Params | Array, rng_key: Array | None = None) -> State:
         """Starts at these parameters or, given a key, more dispersed than the posterior."""
-        params = starting_params(self.posterior.problem, position)
+        params = starting_params(self.problem, position)
         return self._start(position if params is None else params)
 
     @compiled()
@@ -70,34 +76,34 @@ def blocked_unpadded(problem: Problem) -> Blocked | MixedBlocked:
 
 @compiled("length")
 def independence_chunk(
-    key: Array, number: Array, kernel: Blocked, start: Array, sweeps: Array, length: int
-) -> tuple[Array, tuple[Array, Info], tuple[Array, Array]]:
+    key: Array, chunk: Chunk, kernel: Blocked, subsample: Subsample | None, start: Held, sweeps: Array, length: int
+) -> tuple[Held, tuple[Array, Info], tuple[Array, Array]]:
     """`length` draws of every chain, `sweeps` steps apart.
 
-    Returns the final positions, the flat parameters with their info, and the last batch of
+    Returns where the chains end, the flat parameters with their info, and the last batch of
     proposals with their log densities, from which warm-up learns.
     """
-    Carry = tuple[Array, Array, tuple[Array, Array]]
+    Carry = tuple[Held, Array, tuple[Array, Array]]
 
     def batch(index: Array, carry: Carry) -> Carry:
-        position, record, _ = carry
-        batch_key = jax.random.fold_in(key, number * sweeps + index)
-        steps = independence_steps(batch_key, kernel.posterior, kernel.gaussian, kernel.heavy_share, position, length)
+        held, record, _ = carry
+        keys = chunk._replace(number=chunk.number * sweeps + index).keys(key)
+        steps = independence_steps(keys, kernel.posterior, subsample, kernel.gaussian, kernel.heavy_share, held, length)
         step = index * length + jnp.arange(length)
         kept = jnp.where(
             (step % sweeps == sweeps - 1)[:, None, None], steps.pick(steps.points.params.flatten(), steps.held), 0
         )
         info = jnp.stack(Info.of(steps.log_ratio)[:2], -1) / sweeps
         record = record.at[step // sweeps].add(jnp.concatenate([kept, info], -1))
-        return steps.last_state().position, record, (steps.points.position[1:], steps.points.log_density[1:])
+        return steps.last(), record, (steps.points.position[1:], steps.points.log_density[1:])
 
-    vectors = jnp.zeros((length, *start.shape), start.dtype)
+    vectors = jnp.zeros((length, *start.position.shape), start.position.dtype)
     empty = (
         start,
-        jnp.pad(vectors, [(0, 0), (0, 0), (0, kernel.posterior.problem.num_tied + 2)]),
+        jnp.pad(vectors, [(0, 0), (0, 0), (0, kernel.problem.num_tied + 2)]),
         (vectors, vectors[..., 0]),
     )
-    position, record, proposals = jax.lax.fori_loop(0, sweeps, batch, empty)
+    held, record, proposals = jax.lax.fori_loop(0, sweeps, batch, empty)
     record = record.swapaxes(0, 1)
     steps = jnp.full_like(record[..., 0], sweeps)
-    return position, (record[..., :-2], Info(record[..., -2], record[..., -1], steps, 0 * steps)), proposals
+    return held, (record[..., :-2], Info(record[..., -2], record[..., -1], steps, 0 * steps)), proposals

@@ -5,12 +5,14 @@ from typing import Any, Protocol
 
 import jax
 from jax import Array
+from jax.sharding import Mesh
 
-from jaxord.core.chains import Plan, Progress, check_count, chunk_length, run_chunks
+from jaxord.core.chains import Chunk, Pace, Plan, Progress, check_count, run_chunks
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
-from jaxord.core.tracing import check_key
+from jaxord.core.sharding import check_chains, distribute
+from jaxord.core.tracing import check_key, to_device
 from jaxord.errors import InputError
 from jaxord.gibbs.augmentation import AlbertChib
 from jaxord.gibbs.collapsed import Blocked
@@ -57,6 +59,9 @@ def run(
     check_count("warmup", warmup, 0)
 
     plan = Plan(draws, thin, thin_effects, progress)
+    problem = kernel.problem if isinstance(kernel, Blocked | MixedBlocked | AlbertChib | Sweep) else None
+    mesh = None if problem is None else problem.mesh
+    check_chains(mesh, chains)
     if isinstance(kernel, Blocked):
         return _as_jax(tune_and_sample(key, kernel, chains, plan))
 
@@ -64,18 +69,19 @@ def run(
         key, states = _start(key, kernel, chains)
     if isinstance(kernel, MixedBlocked):
         return _as_jax(tune_and_sample_mixed(key, kernel, states, plan))
-    length = chunk_length(kernel.problem, 4 * chains * thin) if isinstance(kernel, AlbertChib) else 50
+    # A caller's own steps may not expect threads, or hold keys that cannot be split among them.
+    pace = Pace.of(kernel.problem, chains, 4 * thin) if isinstance(kernel, AlbertChib) else Pace(50)
 
-    def advance(states: Any, number: Any) -> Any:
-        return _chunk(key, number, kernel, states, thin, length)
+    def advance(states: Any, chunk: Chunk) -> Any:
+        return _chunk(key, chunk, kernel, states, thin, pace.length, mesh)
 
-    cost = pass_cost(kernel.problem) if isinstance(kernel, AlbertChib | Sweep) else math.inf
+    cost = math.inf if problem is None else pass_cost(problem)
     with sized_for(cost * chains * (warmup + draws * thin), loop=True):
-        return _as_jax(run_chunks(advance, states, draws, length, progress, -(-warmup // thin), thin_effects)[1])
+        return _as_jax(run_chunks(advance, states, plan, pace, -(-warmup // thin))[1])
 
 
 def _as_jax(trace: Any) -> tuple[Params, Any]:
-    params, info = jax.device_put(trace)
+    params, info = to_device(trace)
     return params, info
 
 
@@ -85,9 +91,9 @@ def _start(key: Array, kernel: Kernel, chains: int) -> tuple[Array, Any]:
     return keys[0], jax.vmap(kernel.init)(keys[1:])
 
 
-@compiled("length")
-def _chunk(key: Array, number: Array, kernel: Kernel, states: Any, thin: int, length: int) -> Any:
-    keys = jax.random.split(jax.random.fold_in(key, number), len(jax.tree.leaves(states)[0]))
+@compiled("length", "mesh")
+def _chunk(key: Array, chunk: Chunk, kernel: Kernel, states: Any, thin: int, length: int, mesh: Mesh | None) -> Any:
+    keys, states = distribute(mesh, "chains", (chunk.keys(key), states))
 
     def step(index: Array, carry: Any) -> Any:
         return jax.vmap(lambda key, state: kernel.step(jax.random.fold_in(key, index), state))(keys, carry[0])

@@ -15,8 +15,10 @@ from jax.scipy.special import ndtri
 
 from jaxord.core.numerics import open_uniform
 from jaxord.core.posterior import Gaussian, Posterior
+from jaxord.core.sharding import distribute
 from jaxord.core.tracing import namespace
 from jaxord.gibbs.state import Info, State, Target, metropolis
+from jaxord.gibbs.subsampling import Subsample
 
 _T_SCALE = 1.25
 
@@ -33,9 +35,8 @@ class Steps(NamedTuple):
     def pick(self, values: Array, held: Array) -> Array:
         return values[held, jnp.arange(values.shape[1])]
 
-    def last_state(self) -> State:
-        state: State = jax.tree.map(lambda a: self.pick(a, self.held[-1]), self.points)
-        return state
+    def last(self) -> "Held":
+        return Held(*(self.pick(part, self.held[-1]) for part in (self.points.position, self.points.log_density)))
 
 
 def log_mixture(z: Array, heavy_share: Array) -> Array:
@@ -68,14 +69,36 @@ def _log_weight(gaussian: Gaussian, heavy_share: Array, state: State) -> Array:
     return state.log_density - log_mixture(gaussian.whiten(state.position), heavy_share)
 
 
+class Held(NamedTuple):
+    """Where each chain stands between batches."""
+
+    position: Array
+    log_density: Array
+    """NaN until it is known. An estimate from a subsample must be kept, and never made afresh."""
+
+
 def independence_steps(
-    key: Array, posterior: Posterior, gaussian: Gaussian, heavy_share: Array, start: Array, length: int
+    keys: Array,
+    posterior: Posterior,
+    subsample: Subsample | None,
+    gaussian: Gaussian,
+    heavy_share: Array,
+    start: Held,
+    length: int,
 ) -> Steps:
-    """`length` steps of every chain as one batch, from (chains, d) positions."""
-    chains, d = start.shape
-    z, u = draw_mixture(key, (length, chains, d), heavy_share)
-    positions = jnp.concatenate([start[None], gaussian.color(z)]).reshape(-1, d)
-    points = jax.vmap(lambda position: State.at(posterior, position, len(positions)))(positions)
+    """`length` steps of every chain as one batch."""
+    chains, d = start.position.shape
+    z, u = jax.vmap(lambda key: draw_mixture(key, (length, d), heavy_share), out_axes=1)(keys)
+    positions = jnp.concatenate([start.position[None], gaussian.color(z)]).reshape(-1, d)
+    positions = distribute(posterior.problem.mesh, "chains", positions)
+    if subsample is None:
+        points = jax.vmap(lambda position: State.at(posterior, position, len(positions)))(positions)
+    else:
+        log_prior, params = jax.vmap(posterior.log_prior)(positions)
+        estimates = subsample.log_likelihoods(jax.random.fold_in(keys[0], 1), posterior.problem, params)
+        log_density, params = jax.vmap(posterior.combine)(log_prior, params, estimates)
+        first = jnp.where(jnp.isnan(start.log_density), log_density[:chains], start.log_density)
+        points = State(params, positions, log_density.at[:chains].set(first))
     log_weight = _log_weight(gaussian, heavy_share, points).reshape(-1, chains)
 
     def accept(carry: tuple[Array, Array], step: tuple[Array, Array, Array]) -> Any:

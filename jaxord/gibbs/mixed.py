@@ -14,6 +14,7 @@ from jaxord.core.mixed.modes import no_effects, with_effects
 from jaxord.core.mixed.posterior import GivenEffects, MixedPosterior
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian
+from jaxord.core.problem import Problem
 from jaxord.gibbs.effects import effects_step
 from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.independence import independence_step
@@ -29,9 +30,13 @@ class MixedBlocked(NamedTuple):
     step_size: Array
     overlaps: Overlaps
 
+    @property
+    def problem(self) -> Problem:
+        return self.posterior.problem
+
     def init(self, position: Params | Array, rng_key: Array | None = None) -> State:
         """Starts at these parameters or, given a key, dispersed. Effects not given start where they are expected."""
-        params = starting_params(self.posterior.problem, position)
+        params = starting_params(self.problem, position)
         return self._start(position if params is None else params)
 
     @compiled()
@@ -39,7 +44,7 @@ class MixedBlocked(NamedTuple):
         if isinstance(where, Params):
             position, e = self.posterior.locate(where)
         else:
-            position, e = self.gaussian.disperse(where), no_effects(self.posterior.problem)
+            position, e = self.gaussian.disperse(where), no_effects(self.problem)
         return State.at(GivenEffects(self.posterior, e), position)
 
     def jump(self, key: Array, state: State) -> tuple[State, Info]:

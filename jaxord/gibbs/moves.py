@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxord.core.chains import Chunk
 from jaxord.core.compilation import compiled
 from jaxord.core.params import Params
+from jaxord.core.sharding import distribute
 from jaxord.gibbs.state import Info, State
 
 Move = Literal["jump", "glide"]
 """The name of a kernel's method: an independence step, or a Hamiltonian one."""
+Moving = tuple[Array, State]
+"""Each chain's step size, which those of one lane share, and its state."""
 
 _TARGET_ACCEPTANCE = 0.82
 
@@ -27,15 +31,15 @@ def jump_and_glide(key: Array, kernel: Any, state: State) -> tuple[State, Info]:
 
 @compiled("move", "length")
 def sweep_chunk(
-    key: Array, number: Array, kernel: Any, states: State, sweeps: Array, learning_rate: float, move: Move, length: int
-) -> tuple[tuple[Array, State], tuple[Array, Params, Info]]:
+    key: Array, chunk: Chunk, kernel: Any, start: Moving, sweeps: Array, learning_rate: float, move: Move, length: int
+) -> tuple[Moving, tuple[Array, Params, Info]]:
     """`length` draws of every chain, `sweeps` steps apart. A learning rate of zero freezes the step size."""
-    chains, key = len(states.position), jax.random.fold_in(key, number)
+    chain_keys, states = distribute(kernel.problem.mesh, "chains", (chunk.keys(key), start[1]))
     Carry = tuple[Array, State, Info]
 
     def sweep(index: Array, carry: Carry) -> Carry:
         step_size, states, so_far = carry
-        keys = jax.random.split(jax.random.fold_in(key, index), chains)
+        keys = jax.vmap(jax.random.fold_in, (0, None))(chain_keys, index)
         states, info = jax.vmap(getattr(kernel._replace(step_size=step_size), move))(keys, states)
         step_size *= jnp.exp(learning_rate * (info.acceptance.mean() - _TARGET_ACCEPTANCE)).astype(step_size.dtype)
         # Invalid data has no density anywhere, which short steps would only take longer to report.
@@ -47,5 +51,5 @@ def sweep_chunk(
         step_size, moved, info = jax.lax.fori_loop(index * sweeps, (index + 1) * sweeps, sweep, (*carry, nothing))
         return (step_size, moved), (moved.position, moved.params, info)
 
-    carry, trace = jax.lax.scan(draw, (kernel.step_size, states), jnp.arange(length))
-    return carry, jax.tree.map(lambda a: a.swapaxes(0, 1), trace)
+    (step_size, states), trace = jax.lax.scan(draw, (start[0][0], states), jnp.arange(length))
+    return (jnp.full_like(start[0], step_size), states), jax.tree.map(lambda a: a.swapaxes(0, 1), trace)

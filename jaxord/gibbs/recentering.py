@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from jaxord.core.mixed.covariance import Roots
 from jaxord.core.mixed.modes import Effects
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import is_concrete
+from jaxord.core.tracing import is_concrete, to_host
 
 Overlaps = dict[tuple[int, int], tuple[Array, Array]]
 """For pairs of factors, the cluster of each group: clusters share no rows, so each trades by itself."""
@@ -28,7 +28,7 @@ def overlaps(problem: Problem) -> Overlaps:
         first, total = problem.factors[a].size, problem.factors[a].size + problem.factors[b].size
         cluster = np.zeros(total, np.int32)
         if is_concrete(problem.rows.codes):
-            ends = (np.asarray(problem.rows.codes[a]), first + np.asarray(problem.rows.codes[b]))
+            ends = (to_host(problem.rows.codes[a]), first + to_host(problem.rows.codes[b]))
             cluster = connected_components(sparse.coo_array((np.ones(problem.num_rows), ends), (total, total)))[1]
         found[a, b] = jax.device_put((cluster[:first], cluster[first:]))
     return found

@@ -11,75 +11,82 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxord.core.chains import Plan, Progress, chunk_length, run_chunks
+from jaxord.core.chains import Chunk, Pace, Plan, Progress, run_chunks
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian
-from jaxord.core.tracing import branch, namespace, repeat_while, to_host
+from jaxord.core.tracing import branch, namespace, repeat_while, to_device, to_host
 from jaxord.gibbs.collapsed import Blocked, independence_chunk
+from jaxord.gibbs.independence import Held
 from jaxord.gibbs.mixed import MixedBlocked
-from jaxord.gibbs.moves import Move, sweep_chunk
+from jaxord.gibbs.moves import Move, Moving, sweep_chunk
 from jaxord.gibbs.refit import refit_to_draws, refit_to_proposals
 from jaxord.gibbs.state import Info, State
+from jaxord.gibbs.subsampling import plan_subsample
 
 _MAX_ROUNDS = 6
 _LEARNING_RATES = (0.6, 0.3, 0.08)
 _MAX_SWEEPS = 16
 _MANY_GROUPS = 50
 _FEW_ROWS = 2048
-_PILOT_CHUNKS = 1 << 10
+_SUBSAMPLED_LENGTH = 500
+_PILOT_CHUNKS = 1 << 16
 
 
 class _Round(NamedTuple):
     kernel: Blocked
-    positions: Array
+    held: Held
     number: Any
     steps_needed: Any
     steps_before: Any
 
 
 def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tuple[Params, Info]:
-    problem = kernel.posterior.problem
-    cost = pass_cost(problem)
-    length = chunk_length(problem, chains)
+    problem = kernel.problem
+    subsample = plan_subsample(kernel.posterior, kernel.gaussian.center, chains * plan.draws * plan.thin)
+    cost, pace = pass_cost(problem), Pace.of(problem, chains, 1, batched=True)
+    if subsample is not None:
+        pace = pace._replace(length=_SUBSAMPLED_LENGTH)
     # Small data can afford long pilots and many steps per draw, and that is where they are needed.
-    pilot = length * -(-int(np.clip(2**21 // cost, 500, 4000)) // (chains * length))
+    pilot = Plan(pace.length * -(-int(np.clip(2**21 // cost, 500, 4000)) // (chains * pace.length)))
     # In more than a few dimensions, though, uneven weights mean that the pilot has not seen the worst.
     affordable = min(max(2**15 / cost, 3), 32 if problem.num_free <= 4 else 3)
     with sized_for(0):
-        (pilot_key, hamiltonian_key, sampling_key), positions = _start(key, kernel.gaussian, chains)
+        (pilot_key, hamiltonian_key, sampling_key), held = _start(key, kernel.gaussian, chains)
 
     def pilot_round(last: _Round) -> _Round:
-        def advance(positions: Array, number: Any) -> Any:
-            number += last.number * _PILOT_CHUNKS
-            positions, _, proposals = independence_chunk(pilot_key, number, last.kernel, positions, _whole(1), length)
-            return positions, tuple(part.swapaxes(0, 1) for part in to_host(proposals))
+        def advance(held: Held, chunk: Chunk) -> Any:
+            chunk = chunk.after(last.number * _PILOT_CHUNKS)
+            held, _, proposals = independence_chunk(
+                pilot_key, chunk, last.kernel, subsample, held, _whole(1), pace.length
+            )
+            return held, tuple(part.swapaxes(0, 1) for part in to_host(proposals))
 
-        positions, proposals = run_chunks(advance, last.positions, pilot, length)
+        held, proposals = run_chunks(advance, last.held, pilot, pace)
         gaussian, share, needed = refit_to_proposals(
             *to_host((last.kernel.gaussian, last.kernel.heavy_share)), *proposals
         )
         tuned = last.kernel._replace(gaussian=gaussian, heavy_share=share)
-        return _Round(tuned, positions, last.number + 1, needed, last.steps_needed)
+        return _Round(tuned, held, last.number + 1, needed, last.steps_needed)
 
     def improving(last: _Round) -> Any:
         progressing = (last.number < 3) | (last.steps_needed < 0.8 * last.steps_before)
         return (last.steps_needed > 0.8) & progressing & (last.number < _MAX_ROUNDS)
 
-    unknown = np.asarray(np.inf, positions.dtype)
-    last = repeat_while(improving, pilot_round, _Round(kernel, positions, 0, unknown, unknown))
+    unknown = np.asarray(np.inf, held.position.dtype)
+    last = repeat_while(improving, pilot_round, _Round(kernel, held, 0, unknown, unknown))
 
     def sample_independently() -> tuple[Params, Info]:
         needed = last.steps_needed.clip(max=affordable)
         # A pilot misses the rarest heavy weights, so once they are uneven at all, small data buys a margin.
         margin = 1 + 2 * (needed > 0.7) * (problem.num_rows <= _FEW_ROWS)
-        kernel, sweeps = jax.device_put((last.kernel, plan.thin * _whole(margin * needed)))
+        kernel, sweeps = to_device((last.kernel, plan.thin * _whole(margin * needed)))
 
-        def advance(positions: Array, number: Any) -> Any:
-            return independence_chunk(sampling_key, number, kernel, positions, sweeps, length)[:2]
+        def advance(held: Held, chunk: Chunk) -> Any:
+            return independence_chunk(sampling_key, chunk, kernel, subsample, held, sweeps, pace.length)[:2]
 
-        flat, info = run_chunks(advance, last.positions, plan.draws, length, plan.progress)[1]
+        flat, info = run_chunks(advance, last.held, plan, pace)[1]
         return problem.unflatten(flat), info
 
     # Invalid data gives NaN everywhere; the cheap kernel reports that soonest.
@@ -87,14 +94,15 @@ def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tup
     return branch(
         (last.steps_needed <= affordable) | hopeless,
         sample_independently,
-        lambda: _glide(hamiltonian_key, last.kernel, _states_at(last.kernel, last.positions), plan),
+        lambda: _glide(hamiltonian_key, last.kernel, _states_at(last.kernel, last.held.position), plan),
     )
 
 
 @compiled("chains")
-def _start(key: Array, gaussian: Gaussian, chains: int) -> tuple[list[Array], Array]:
+def _start(key: Array, gaussian: Gaussian, chains: int) -> tuple[list[Array], Held]:
     first, *keys = jax.random.split(key, 4)
-    return keys, gaussian.disperse(first, (chains,))
+    positions = gaussian.disperse(first, (chains,))
+    return keys, Held(positions, jax.numpy.full(chains, np.nan, positions.dtype))
 
 
 @compiled()
@@ -105,7 +113,7 @@ def _states_at(kernel: Blocked, positions: Array) -> State:
 def tune_and_sample_mixed(key: Array, kernel: MixedBlocked, states: State, plan: Plan) -> tuple[Params, Info]:
     """The effects change between proposals, so here warm-up learns from the chains' draws."""
     # With few groups the thresholds' spread follows the SD, and no fixed proposal covers that funnel.
-    if min(factor.size for factor in kernel.posterior.problem.factors) < _MANY_GROUPS:
+    if min(factor.size for factor in kernel.problem.factors) < _MANY_GROUPS:
         return _glide(key, kernel, states, plan)
     kernel, states, needed, acceptance = _tune(key, kernel, states, "jump", plan.progress)
     # Few acceptances mean that the proposal misses part of the posterior, however the draws look.
@@ -117,7 +125,7 @@ def tune_and_sample_mixed(key: Array, kernel: MixedBlocked, states: State, plan:
 
 
 def _glide(key: Array, kernel: Any, states: State, plan: Plan) -> tuple[Params, Info]:
-    cost = 10 * pass_cost(kernel.posterior.problem) * len(states.position) * max(plan.draws * plan.thin, 1000)
+    cost = 10 * pass_cost(kernel.problem) * len(states.position) * max(plan.draws * plan.thin, 1000)
     with sized_for(cost, loop=True):
         kernel, states, needed, _ = _tune(key, kernel, states, "glide", plan.progress)
         return _sample(key, kernel, states, "glide", _whole(needed.clip(max=_MAX_SWEEPS)), plan)
@@ -125,7 +133,7 @@ def _glide(key: Array, kernel: Any, states: State, plan: Plan) -> tuple[Params, 
 
 def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress | None) -> tuple[Any, State, Any, Any]:
     """A few windows of draws; also returns the steps needed per draw, and the acceptance rate."""
-    problem = kernel.posterior.problem
+    problem = kernel.problem
     # Small data has the slowest tails, and can afford longer windows and more steps.
     small = problem.num_rows <= _FEW_ROWS and problem.num_free <= 50
     window = 300 if small else 100
@@ -140,7 +148,7 @@ def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress
         kernel = kernel._replace(step_size=step_size)
         # The last window measures the kernel as it will be used.
         if rate != _LEARNING_RATES[-1]:
-            kernel = kernel._replace(gaussian=jax.device_put(gaussian))
+            kernel = kernel._replace(gaussian=to_device(gaussian))
     return kernel, states, needed + small, info.acceptance.mean()
 
 
@@ -153,14 +161,18 @@ def _sweeps(
     key: Array, first: int, kernel: Any, states: State, move: Move, sweeps: Any, rate: float, plan: Plan
 ) -> Any:
     """Chunks are numbered from `first`, which keeps each phase's random numbers apart."""
-    length = min(chunk_length(kernel.posterior.problem, (16 if move == "glide" else 3) * len(states.position)), 25)
+    chains = len(states.position)
+    pace = Pace.of(kernel.problem, chains, 16 if move == "glide" else 3)
+    pace = pace._replace(length=min(pace.length, 25))
 
-    def advance(carry: tuple[Array, State], number: Any) -> Any:
-        return sweep_chunk(
-            key, first + number, kernel._replace(step_size=carry[0]), carry[1], sweeps, rate, move, length
-        )
+    def advance(start: Moving, chunk: Chunk) -> Any:
+        return sweep_chunk(key, chunk.after(first), kernel, start, sweeps, rate, move, pace.length)
 
-    return run_chunks(advance, (kernel.step_size, states), plan.draws, length, plan.progress, 0, plan.thin_effects)
+    step_size = to_host(kernel.step_size)
+    (step_sizes, states), trace = run_chunks(
+        advance, (namespace(step_size).full(chains, step_size), states), plan, pace
+    )
+    return (to_host(step_sizes).mean(), states), trace
 
 
 def _whole(steps: Any) -> Any:

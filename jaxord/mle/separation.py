@@ -6,6 +6,7 @@ row's cuts away: the likelihood then rises along that direction for ever.
 
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -13,18 +14,37 @@ from scipy.optimize import linprog
 
 from jaxord.core.problem import Problem
 from jaxord.core.structure import span
+from jaxord.core.tracing import evolve
 
 _TOLERANCE = 1e-6
+_SAMPLE_ROWS = 10_000
 
 
 def separating_columns(problem: Problem) -> list[int]:
     """The columns of [X, nonparallel] that take part in separation; none if the data overlap."""
+    if _sample_overlaps(problem):
+        return []
     constraints = _Constraints(problem)
     found: list[int] = []
     # The sparsest direction names few columns. Hold those still and look again, to find them all.
     while columns := constraints.sparsest_direction(found):
         found += columns
     return sorted(found)
+
+
+def _sample_overlaps(problem: Problem) -> bool:
+    """If a sample of the rows leaves no direction free, the others cannot free one."""
+    used, wanted = np.flatnonzero(problem.weights), max(_SAMPLE_ROWS, 20 * problem.num_fixed)
+    if len(used) < 4 * wanted:
+        return False
+    # Rare levels and rare dummies would be missed, so rows of each are added.
+    y, columns = np.asarray(problem.y), [*np.asarray(problem.rows.X).T, *np.asarray(problem.rows.Z).T]
+    chosen = [used[:: len(used) // wanted], used[np.unique(y[used], return_index=True)[1]]]
+    for column in columns:
+        if (seen := column[chosen[0]]).min() == seen.max():
+            chosen.append(used[column[used] != seen[0]][:100])
+    sample = _Constraints(evolve(problem, rows=jax.tree.map(lambda a: a[np.concatenate(chosen)], problem.rows)))
+    return sample.has_full_rank() and not sample.sparsest_direction([])
 
 
 class _Constraints:
@@ -75,6 +95,12 @@ class _Constraints:
                 return sorted({int(j) for j in column[np.abs(direction) > _TOLERANCE] if j >= 0})
             self.active = np.append(self.active, violated)
         return []
+
+    def has_full_rank(self) -> bool:
+        """Whether every direction moves some margin."""
+        matrix = self._rows(np.arange(len(self.row)))
+        values = np.linalg.eigvalsh((matrix.T @ matrix).toarray())
+        return bool(values.size and values[0] > 1e-9 * values[-1])
 
     def _rows(self, which: NDArray[np.intp]) -> sparse.csr_array:
         row, high, low = self.row[which], self.high[which], self.low[which]

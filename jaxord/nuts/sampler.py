@@ -7,12 +7,13 @@ from jax import Array
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import potential_energy
 
-from jaxord.core.chains import Progress, check_count, chunk_length, run_chunks
+from jaxord.core.chains import Chunk, Pace, Plan, Progress, check_count, most_lanes, run_chunks
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, check_problem
-from jaxord.core.tracing import check_key
+from jaxord.core.sharding import check_chains, devices_along, distribute
+from jaxord.core.tracing import check_key, to_device
 from jaxord.errors import InputError
 from jaxord.nuts.regression import Whitened, whitened_model
 
@@ -44,19 +45,21 @@ def run(
     check_problem(problem)
     for name, count in {"draws": draws, "chains": chains, "warmup": warmup, "thin_effects": thin_effects}.items():
         check_count(name, count, 1)
+    check_chains(problem.mesh, chains)
     if not isinstance(target_accept, float) or not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
     target, settings = Whitened.of(problem.padded()), _Settings(warmup, target_accept)
-    length = chunk_length(target.posterior.problem, 16 * chains)
+    # On a CPU the chains of a lane go in turn, so they have no overhead to share.
+    pace = Pace.of(target.posterior.problem, chains, 16)._replace(lanes=most_lanes(problem, chains))
 
-    def advance(states: Any, _: Any) -> Any:
-        return _chunk(target, states, settings, length)
+    def advance(states: Any, _: Chunk) -> Any:
+        return _chunk(target, states, settings, pace.length)
 
     with sized_for(0):
         states = _start(key, target, settings, chains)
     with sized_for(5 * pass_cost(target.posterior.problem) * chains * (warmup + draws), loop=True):
-        trace: tuple[Params, Info] = jax.device_put(
-            run_chunks(advance, states, draws, length, progress, warmup, thin_effects)[1]
+        trace: tuple[Params, Info] = to_device(
+            run_chunks(advance, states, Plan(draws, 1, thin_effects, progress), pace, warmup)[1]
         )
     return trace
 
@@ -64,7 +67,8 @@ def run(
 def _kernel(key: Array, target: Whitened, settings: _Settings) -> tuple[Any, Any]:
     """A starting state and the transition, which NumPyro only hands out together."""
     init, step = hmc(lambda white: potential_energy(whitened_model, (target,), {}, {"white": white}), algo="NUTS")
-    start_key, chain_key = jax.random.split(key)
+    # Raw keys, which unlike typed ones can be handed from lane to lane as NumPy arrays.
+    start_key, chain_key = jax.random.split(jax.random.bits(key, (2,), "uint32"))
     state = init(
         jax.random.uniform(start_key, (target.size,), target.gaussian.center.dtype, -2, 2),
         settings.warmup,
@@ -96,5 +100,7 @@ def _chunk(target: Whitened, states: Any, settings: _Settings, length: int) -> A
         return jax.lax.scan(draw, state, None, length)
 
     # Under `vmap` every chain waits for the longest tree, which only an accelerator can afford.
-    in_turn = jax.default_backend() == "cpu"
-    return jax.lax.map(chain, states) if in_turn else jax.vmap(chain)(states)
+    mesh = target.posterior.problem.mesh
+    if jax.default_backend() == "cpu" and devices_along(mesh, "chains") == 1:
+        return jax.lax.map(chain, states)
+    return jax.vmap(chain)(distribute(mesh, "chains", states))

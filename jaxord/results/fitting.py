@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from jax.sharding import Mesh
+
 from jaxord.core.priors import Flat
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames import ModelFrame
@@ -21,18 +23,25 @@ _OPTIONS = {
 
 @in_double_precision
 def fit_frame(
-    frame: ModelFrame, method: str, draws: int, chains: int, seed: Any, progress: bool | None, options: dict[str, Any]
+    frame: ModelFrame,
+    method: str,
+    draws: int,
+    chains: int,
+    seed: Any,
+    progress: bool | None,
+    mesh: Mesh | None,
+    options: dict[str, Any],
 ) -> Fit:
     require_choice("method", method, _OPTIONS)
     if unknown := options.keys() - set(_OPTIONS[method]):
         raise InputError(f"{method} has no option {listing(unknown)}; it takes {listing(_OPTIONS[method])}.")
     if method == "mle":
-        return Fit(frame, method, *maximize(frame, options))
+        return Fit(frame, method, *maximize(frame, options, mesh))
 
     key = as_key(seed)
     check_size(frame.problem, draws, chains, options.get("thin_effects"))
     estimability.check_posterior(frame)
-    return Fit(frame, method, *sample(frame, method, key, draws, chains, progress, options))
+    return Fit(frame, method, *sample(frame, method, key, draws, chains, progress, options, mesh))
 
 
 @in_double_precision

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 from scipy.linalg import block_diag
 
 from jaxord import mle
@@ -20,19 +21,19 @@ from jaxord.results.uncertainty import Asymptotic, Draws, Floats
 _WIDE_SD = 2.5
 
 
-def maximize(frame: ModelFrame, options: dict[str, Any]) -> tuple[Asymptotic, dict[str, Any]]:
+def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = None) -> tuple[Asymptotic, dict[str, Any]]:
     if not frame.problem.num_tied:
         estimability.require_filled_levels(frame)
     estimability.check_groups(frame, strict=True)
     problem = frame.merged[0].with_spare_groups()
     nodes = quadrature_nodes(problem, options.get("quadrature"))
-    solution = to_host(mle.fit(problem, **options))
+    solution = to_host(mle.fit(problem.sharded(mesh), **options))
     # A wide effect makes each group's integrand lopsided, and the default nodes too few.
     wide = nodes > 1 and _typical_sd(problem, solution.params) > _WIDE_SD * LINKS[problem.link].spread
     if wide and options.get("quadrature") is None and problem.factors[0].terms <= 2:
         nodes = 101 if problem.factors[0].terms == 1 else 25
         options = options | {"quadrature": nodes}
-        solution = to_host(mle.fit(problem, **options))
+        solution = to_host(mle.fit(problem.sharded(mesh), **options))
     if not solution.converged:
         raise estimability.explain_failure(frame, solution)
     estimability.check_range(frame, solution.params.flatten())

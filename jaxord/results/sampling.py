@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jax import Array
+from jax.sharding import Mesh
 
 from jaxord import gibbs
 from jaxord.core.chains import check_count
@@ -34,9 +35,16 @@ def check_size(problem: Problem, draws: int, chains: int, thin_effects: int | No
 
 
 def sample(
-    frame: ModelFrame, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
+    frame: ModelFrame,
+    method: str,
+    key: Array,
+    draws: int,
+    chains: int,
+    progress: bool | None,
+    options: dict[str, Any],
+    mesh: Mesh | None = None,
 ) -> tuple[Draws, dict[str, Any]]:
-    result, stats = draw(frame.merged[0], method, key, draws, chains, progress, options)
+    result, stats = draw(frame.merged[0].sharded(mesh), method, key, draws, chains, progress, options)
     flat = result.head(len(frame.names)).flat
     check_range(frame, flat)
     check_run(frame.names, method, flat, stats)

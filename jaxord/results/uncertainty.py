@@ -21,9 +21,9 @@ from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import pad_rows
+from jaxord.core.threads import on_all_cores
 from jaxord.core.tracing import as_data, evolve
 from jaxord.errors import InputError
-from jaxord.results.threads import on_all_cores
 
 Floats = NDArray[np.float64]
 Quantity = Callable[[Problem, Params], Array]

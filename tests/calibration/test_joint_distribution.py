@@ -11,8 +11,10 @@ import pytest
 from tiny_models import ROWS, Tiny
 
 from jaxord import gibbs
+from jaxord.core.chains import Chunk
 from jaxord.gibbs import steps
 from jaxord.gibbs.collapsed import independence_chunk
+from jaxord.gibbs.independence import Held
 
 ROUNDS = 6
 FIXED, CROSSED = Tiny(), Tiny(factors=2)
@@ -28,7 +30,9 @@ def by(method):
 
 def batch(key, kernel, params):
     """Independent proposals as `gibbs.run` makes them."""
-    flat = independence_chunk(key, 0, kernel, kernel.init(params).position[None], 1, 3)[1][0]
+    state = kernel.init(params)
+    start = Held(state.position[None], state.log_density[None])
+    flat = independence_chunk(key, Chunk(0, np.arange(1)), kernel, None, start, 1, 3)[1][0]
     return kernel.posterior.problem.unflatten(flat[0, -1])
 
 

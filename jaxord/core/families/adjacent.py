@@ -5,14 +5,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.families.base import (
+    Moves,
     RowDerivatives,
     end_derivatives,
     log_tails_of,
     quantile_between,
     row_sums,
     running_sums,
+    speeds,
 )
 from jaxord.core.links import Link
+from jaxord.core.logarithms import log1p
 from jaxord.errors import InputError
 
 
@@ -45,6 +48,10 @@ class Adjacent:
         slope, bend = (jnp.where(residual == 0, 0, part) for part in _log_odds_derivatives(link, t))
         left, right = -slope * below, slope * above
         return log_prob, t, RowDerivatives(None, slope * residual, left * right + bend * residual, None, (left, right))
+
+    def roughness(self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float) -> Array:
+        # Under the logit link it is a third central moment, which is at most its range cubed over 6 sqrt(3).
+        return row_sums(speeds(moves)) ** 3 * (0.0963 if link.logistic else jnp.inf)
 
     def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
         raise InputError("An adjacent-category model has no latent values; its residuals() serve the same end.")
@@ -83,7 +90,7 @@ def _normalized(log_odds: Array, level: Array) -> tuple[Array, Array]:
     ratios = running_sums(jnp.where(lower, log_odds, 0), reverse=True) - running_sums(jnp.where(lower, 0, log_odds))
     most = jax.lax.stop_gradient(ratios.max(-1))
     others = row_sums(jnp.where(index == level[..., None], 0, jnp.exp(ratios - most[..., None])))
-    log_prob = -most - jnp.log1p(others + jnp.expm1(-most))
+    log_prob = -most - log1p(others + jnp.expm1(-most))
     return log_prob, ratios + log_prob[..., None]
 
 

@@ -13,6 +13,9 @@ from jax import Array
 
 from jaxord.core.links import Link
 
+Moves = tuple[Array, Array]
+"""Changes in eta and in the cuts, for each of some directions on a first axis."""
+
 
 class RowDerivatives(NamedTuple):
     """Derivatives of each row's log-probability in the m values t_k that it depends on."""
@@ -69,6 +72,9 @@ class Family(Protocol):
     ) -> tuple[Array, Array, RowDerivatives]:
         """`log_prob`, the (rows, m) values t_k that it depends on, and its first two derivatives in them."""
 
+    def roughness(self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float) -> Array:
+        """A bound on the third derivative of `log_prob` along any unit mix of the moves, up to `radius` away."""
+
     def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
         """The interval in which observing `y` places each latent value, on a new last axis."""
 
@@ -83,6 +89,11 @@ def both_sides(link: Link, t: Array) -> tuple[Array, Array]:
     """F(t) and 1 - F(t), from whichever of them can be small."""
     outer = link.outer_tail(t) if link.outer_tail else jnp.exp(link.log_side(t, t < 0))
     return jnp.where(t < 0, outer, 1 - outer), jnp.where(t < 0, 1 - outer, outer)
+
+
+def speeds(moves: Moves) -> Array:
+    """(rows, cuts): how fast each t_k can move along a unit mix of the directions."""
+    return jnp.sqrt(jnp.square(jax.vmap(lambda eta, cuts: cuts - eta[..., None])(*moves)).sum(0))
 
 
 def quantile_between(link: Link, below: Array, above: Array) -> Array:

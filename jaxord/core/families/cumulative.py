@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.families.base import RowDerivatives, both_sides, end_derivatives, quantile_between, running_sums
+from jaxord.core.families.base import Moves, RowDerivatives, both_sides, end_derivatives, quantile_between, running_sums
 from jaxord.core.links import Link
 
 
@@ -68,6 +68,16 @@ class Cumulative:
         parts = RowDerivatives(cut, jnp.stack([down, up], -1), jnp.stack([down_curve, up_curve], -1), -down * up)
         t = jnp.stack([lower, upper], -1)
         return log_prob, jnp.where(jnp.isinf(t), 0, t), parts
+
+    def roughness(self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float) -> Array:
+        lower, upper, width = self._interval(y, eta, cuts)
+        changes = jax.vmap(lambda eta, cuts: self._interval(y, eta, cuts))(*moves)
+        *ends, widening = (jnp.linalg.norm(jnp.where(jnp.isinf(part), 0, part), axis=0) for part in changes)
+        speed = jnp.maximum(*ends)
+        low, high = jnp.where(jnp.isinf(lower), upper, lower), jnp.where(jnp.isinf(upper), lower, upper)
+        side, interval = link.roughness(low - radius * speed, high + radius * speed)
+        of_log_width: Array = 2 * (widening / jnp.maximum(width - radius * widening, 0)) ** 3
+        return jnp.where(jnp.isinf(width), side, interval) * speed**3 + of_log_width
 
     def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
         lower, upper, _ = self._interval(y, jnp.zeros((), cuts.dtype), cuts)

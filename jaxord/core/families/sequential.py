@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.families.base import (
+    Moves,
     RowDerivatives,
     both_sides,
     end_derivatives,
@@ -12,6 +13,7 @@ from jaxord.core.families.base import (
     quantile_between,
     row_sums,
     running_sums,
+    speeds,
 )
 from jaxord.core.links import Link
 
@@ -55,6 +57,11 @@ class Sequential:
         gradient, curvature = end_derivatives(link, t, stages, jnp.where(stopped, 1, -1))
         stages, gradient, curvature = (jnp.where(reached, part, 0) for part in (stages, gradient, curvature))
         return row_sums(stages), t, RowDerivatives(None, gradient, curvature, None)
+
+    def roughness(self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float) -> Array:
+        t, speed = cuts - eta[..., None], speeds(moves)
+        side = link.roughness(t - radius * speed, t + radius * speed)[0]
+        return row_sums(jnp.where(self._stages(y, cuts)[0], side * speed**3, 0))
 
     def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
         reached, stopped = self._stages(y, cuts)

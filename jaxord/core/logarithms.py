@@ -1,0 +1,47 @@
+"""`log` and `log1p` for the likelihood's inner loops.
+
+Before JAX 0.12, XLA takes double-precision logarithms on a CPU one at a time, and that was half of the likelihood's
+time. This series vectorises, and is right to two units in the last place.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+_BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
+_MANTISSA_BITS, _TERMS = 52, 10
+
+
+def log(x: Array) -> Array:
+    logged: Array = _series(x, x - 1) if _is_slow(x) else jnp.log(x)
+    return logged
+
+
+def log1p(x: Array) -> Array:
+    logged: Array = _series(1 + x, x) if _is_slow(x) else jnp.log1p(x)
+    return logged
+
+
+def _is_slow(x: Array) -> bool:
+    return jax.__version_info__ < (0, 12) and x.dtype == np.float64 and jax.default_backend() == "cpu"
+
+
+@jax.custom_jvp
+def _series(x: Array, less_one: Array) -> Array:
+    """log x = e log 2 + 2 atanh((m - 1) / (m + 1)), where x = 2^e m and m is within a factor sqrt(2) of one."""
+    bits = x.view(np.int64)
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> _MANTISSA_BITS
+    excess = jnp.where(exponent == 0, less_one, (bits - (exponent << _MANTISSA_BITS)).view(x.dtype) - 1)
+    ratio, tail = excess / (excess + 2), jnp.zeros_like(x)
+    for k in range(_TERMS, 0, -1):
+        tail = (tail + 2 / (2 * k + 1)) * (ratio * ratio)
+    regular = exponent.astype(np.int32).astype(x.dtype) * math.log(2) + (excess - ratio * (excess - tail))
+    return jnp.where(x > 0, jnp.where(x < jnp.inf, regular, x), jnp.where(x == 0, -jnp.inf, jnp.nan))
+
+
+@_series.defjvp
+def _series_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _series(*primals), tangents[0] / primals[0]

@@ -1,0 +1,45 @@
+"""Independent pieces of work on all cores. NumPy and compiled JAX code both release the interpreter's lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from contextvars import copy_context
+from itertools import chain, islice
+from typing import TypeVar
+
+import jax
+
+Item = TypeVar("Item")
+T = TypeVar("T")
+
+# JAX keeps these per thread, and they change results.
+_SETTINGS = ("enable_x64", "default_device", "default_matmul_precision", "threefry_partitionable")
+
+
+def on_all_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+    """The results in order, under the caller's JAX settings. Items are made only a little ahead of their use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    remaining = iter(items)
+    first = list(islice(remaining, 2))
+    if cores == 1 or len(first) < 2:
+        yield from map(function, chain(first, remaining))
+        return
+    settings = {name: getattr(jax.config, f"jax_{name}") for name in _SETTINGS}
+
+    def work(item: Item) -> T:
+        with ExitStack() as stack:
+            for name, value in settings.items():
+                stack.enter_context(getattr(jax, name)(value))
+            return function(item)
+
+    pool, pending = ThreadPoolExecutor(cores), deque[Future[T]]()
+    try:
+        for item in chain(first, remaining):
+            pending.append(pool.submit(copy_context().run, work, item))
+            if len(pending) > 2 * cores:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)
