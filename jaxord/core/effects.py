@@ -24,6 +24,8 @@ class Rule(NamedTuple):
 
     nodes: Any
     log_weights: Any
+    step: Any = None
+    """Between the nodes, if they are evenly spaced and the rule is symmetric."""
 
 
 @functools.cache
@@ -41,7 +43,7 @@ def normal_grid(widest_sd: float, link: str, reach: float = WHOLE_REACH, refinem
     density = math.hypot(1.1, widest_sd / _RESOLUTION[link])
     density = refinement * 2 ** (math.ceil(3 * math.log2(density)) / 3)  # a few sizes, to share compiled code
     nodes = np.arange(-int(reach * density), int(reach * density) + 1) / density
-    return Rule(nodes, -nodes * nodes / 2 - math.log(density * math.sqrt(2 * math.pi)))
+    return Rule(nodes, -nodes * nodes / 2 - math.log(density * math.sqrt(2 * math.pi)), np.asarray(1 / density))
 
 
 def _vector(name: str, values: ArrayLike, least: int = 1) -> Any:

@@ -25,6 +25,8 @@ class Link(NamedTuple):
     """log P(lower < noise < upper) from (lower, upper, width); one end may be infinite."""
     log_side: Callable[[Array, Array], Array]
     """From (t, below): log F(t) where `below`, and log(1 - F(t)) elsewhere."""
+    outer_tail: Curve
+    """1 - F(t) for positive t, and otherwise F(t)."""
     log_pdf: Curve
     score: Curve
     """The derivative of `log_pdf`."""
@@ -40,8 +42,6 @@ class Link(NamedTuple):
     """
     spread: float
     """The interquartile range, relative to the logistic's."""
-    outer_tail: Curve | None = None
-    """The mass beyond t, away from zero, for a link where that is cheaper than by `log_side`."""
     logistic: bool = False
     """Whether the log odds of F(t) are t itself."""
 
@@ -99,6 +99,11 @@ def _cloglog_interval(lower: Array, upper: Array, width: Array) -> Array:
     return jnp.minimum(upper - clipped, 0) - jnp.exp(lower) + log_of(-jnp.expm1(-rise), jnp.exp(-rise))
 
 
+def _cloglog_side(t: Array, below: Array) -> Array:
+    rate = jnp.exp(jnp.minimum(t, 40))
+    return jnp.where(below, -jnp.expm1(-rate), jnp.exp(-rate))
+
+
 def _cloglog_log_pdf(t: Array) -> Array:
     return t - jnp.exp(jnp.minimum(t, 80))
 
@@ -136,6 +141,12 @@ def _cauchit_interval(lower: Array, upper: Array, width: Array) -> Array:
     return log_of(inside, jnp.where(~steep & (x < 0), -angle, 1))
 
 
+def _cauchit_outer_tail(t: Array) -> Array:
+    far = magnitude(t) > 1
+    angle = jnp.arctan(jnp.where(far, 1 / jnp.where(far, magnitude(t), 1), magnitude(t))) / math.pi
+    return jnp.where(far, angle, 0.5 - angle)
+
+
 def _cauchit_quantile(p: Array) -> Array:
     return -1 / jnp.tan(math.pi * p)
 
@@ -160,6 +171,7 @@ LINKS = {
     "logit": Link(
         _logit_interval,
         lambda t, below: _logit_log_cdf(jnp.where(below, t, -t)),
+        lambda t: jnp.exp(-magnitude(t)) / (1 + jnp.exp(-magnitude(t))),
         lambda t: -magnitude(t) - 2 * log1p(jnp.exp(-magnitude(t))),
         lambda t: -jnp.tanh(t / 2),
         lambda p: jnp.log(p) - jnp.log1p(-p),
@@ -168,12 +180,12 @@ LINKS = {
         # From the three factors of `_logit_interval`, whose width moves twice as fast as an end.
         roughness=lambda low, high: (0.0963, 2 * 0.0963 + 8 * 0.0133),
         spread=1.0,
-        outer_tail=lambda t: jnp.exp(-magnitude(t)) / (1 + jnp.exp(-magnitude(t))),
         logistic=True,
     ),
     "probit": Link(
         normal.log_interval,
         lambda t, below: normal.log_sf(jnp.where(below, -t, t)),
+        normal.outer_tail,
         normal.log_pdf,
         jnp.negative,
         ndtri,
@@ -185,6 +197,7 @@ LINKS = {
     "cloglog": Link(
         _cloglog_interval,
         _side_of(_cloglog_interval),
+        lambda t: _cloglog_side(t, t <= 0),
         _cloglog_log_pdf,
         _cloglog_score,
         lambda p: jnp.log(-jnp.log1p(-p)),
@@ -196,6 +209,7 @@ LINKS = {
     "loglog": Link(
         _loglog_interval,
         _side_of(_loglog_interval),
+        lambda t: _cloglog_side(-t, t > 0),
         lambda t: _cloglog_log_pdf(-t),
         lambda t: -_cloglog_score(-t),
         lambda p: -jnp.log(-jnp.log(p)),
@@ -209,6 +223,7 @@ LINKS = {
     "cauchit": Link(
         _cauchit_interval,
         _side_of(_cauchit_interval),
+        _cauchit_outer_tail,
         lambda t: -math.log(math.pi) - log1p(t * t),
         lambda t: -2 * t / (1 + t * t),
         _cauchit_quantile,

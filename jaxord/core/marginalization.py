@@ -1,20 +1,27 @@
 """Population-averaged probabilities: each cumulative probability is integrated over the effect first."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxord.core.compilation import compiled
 from jaxord.core.distribution import look_up, prepare
 from jaxord.core.effects import Discrete, Distribution, MonteCarlo, Normal, Rule, point_masses
-from jaxord.core.numerics import as_floats
+from jaxord.core.families.base import from_outer_tail
+from jaxord.core.numerics import as_floats, magnitude, vectorized
 from jaxord.core.tracing import as_array, evolve, sum_by_scan
 from jaxord.errors import InputError
 
 T = TypeVar("T")
+_RUN = 16
+"""Nodes that share one exponential, and one pass over memory."""
 
 
 class Marginal(NamedTuple):
@@ -34,7 +41,7 @@ class Marginal(NamedTuple):
 
 def expectation(function: Callable[[Array, Array], T], rule: Rule, like: Array) -> T:
     """Adds up `function(node, log weight)` over the nodes."""
-    nodes, log_weights = (jnp.asarray(part, like.dtype) for part in rule)
+    nodes, log_weights = (jnp.asarray(part, like.dtype) for part in rule[:2])
     if len(nodes) == 1:
         return function(nodes[0], log_weights[0])
     return sum_by_scan(lambda node: function(*node), (nodes, log_weights))
@@ -43,12 +50,30 @@ def expectation(function: Callable[[Array, Array], T], rule: Rule, like: Array) 
 def marginal_tails(eta: Array, cuts: Array, sd: Array, rule: Rule, family: str, link: str) -> tuple[Array, Array]:
     """P(Y <= k) and P(Y > k). Each is integrated by itself: one minus the other would lose a small one."""
     kind, noise = look_up(family, link)
+    if kind.ordered and noise.logistic and rule.step is not None:
+        t = cuts - eta[..., None]
+        return from_outer_tail(t, vectorized(functools.partial(_logistic_normal_tail, rule), t, sd[..., None]))
 
     def at(node: Array, log_weight: Array) -> tuple[Array, Array]:
         below, above = kind.tails(noise, eta + sd * node, cuts)
         return jnp.exp(log_weight) * below, jnp.exp(log_weight) * above
 
     return expectation(at, rule, eta)
+
+
+def _logistic_normal_tail(rule: Rule, t: Array, sd: Array) -> Array:
+    """The default model's smaller tail. Along an even grid the odds are geometric, which saves most exponentials."""
+    weights = jnp.pad(jnp.exp(jnp.asarray(rule.log_weights, t.dtype)), (0, -len(rule.nodes) % _RUN))
+    log_ratio, limit = sd * jnp.asarray(rule.step, t.dtype), math.log(np.finfo(t.dtype).max) - 1
+    ratio, most = jnp.exp(log_ratio), jax.lax.stop_gradient(jnp.exp(limit - log_ratio))
+
+    def of_run(run: tuple[Array, Array]) -> Array:
+        odds, total = jnp.exp(jnp.minimum(magnitude(t) + sd * run[0], limit)), jnp.zeros_like(t)
+        for weight in run[1]:
+            total, odds = total + weight / (1 + odds), jnp.minimum(odds, most) * ratio
+        return total
+
+    return sum_by_scan(of_run, (jnp.asarray(rule.nodes[::_RUN], t.dtype), weights.reshape(-1, _RUN)))
 
 
 def level_probabilities(below: Array, above: Array) -> Array:

@@ -62,6 +62,11 @@ def log_pdf(x: Array) -> Array:
     return math.log(_PEAK) - x * x / 2
 
 
+def outer_tail(x: Array) -> Array:
+    """P(Z > |x|)."""
+    return jnp.exp(-x * x / 2) * _PEAK / _hazard(magnitude(x))
+
+
 def log_sf(x: Array) -> Array:
     """log P(Z > x) for finite x."""
     scaled = _PEAK / _hazard(magnitude(x))

@@ -1,11 +1,18 @@
 """Small pieces of arithmetic that stay accurate, with finite gradients, where the obvious form fails."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxord.core.logarithms import log
+
+T = TypeVar("T")
+_SHORT = 32
 
 
 def epsilon(like: Array) -> float:
@@ -17,6 +24,19 @@ def as_floats(*values: ArrayLike) -> list[Array]:
     arrays = [jnp.asarray(value) for value in values]
     dtype = jnp.result_type(*arrays, float)
     return [array.astype(dtype) for array in arrays]
+
+
+def vectorized(function: Callable[..., T], *arrays: Array) -> T:
+    """An elementwise function of arrays whose last axis is short, such as one over cuts.
+
+    XLA's CPU code vectorises the last axis alone, so a loop over a short one is up to ten times faster.
+    """
+    shape = jnp.broadcast_shapes(*map(jnp.shape, arrays))
+    if len(shape) < 2 or not 1 < shape[-1] <= _SHORT or jax.default_backend() != "cpu":
+        return function(*arrays)
+    turned = [jnp.moveaxis(jnp.broadcast_to(array, shape), -1, 0) for array in arrays]
+    result: T = jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), jax.lax.map(lambda each: function(*each), turned))
+    return result
 
 
 def magnitude(x: Array) -> Array:

@@ -92,8 +92,10 @@ class Averaging:
             least = (
                 self.uncertainty.extremes(problem).spread(_scales, problem.padded()).min() if problem.num_scales else 1
             )
-            nodes, log_weights = evolve(effects, sd=effects.sd / max(least, 0.01)).rule(problem.link, reach, refinement)
-            return Rule(effects.sd * nodes, log_weights)
+            rule = evolve(effects, sd=effects.sd / max(least, 0.01)).rule(problem.link, reach, refinement)
+            return Rule(
+                effects.sd * rule.nodes, rule.log_weights, None if rule.step is None else effects.sd * rule.step
+            )
         if isinstance(effects, distributions.Discrete):
             return point_masses(effects.values, effects.weights)
         if isinstance(effects, distributions.MonteCarlo):

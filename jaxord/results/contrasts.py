@@ -116,7 +116,10 @@ def _compare(
 def _log_odds(problem: Problem, params: Params) -> Array:
     """Of being above each cutpoint, for one row with no random effect."""
     family, link = look_up(problem.family, problem.link)
-    below, above = family.log_tails(link, *in_noise_units(problem.rows, params)[:2])
+    eta, cuts, _ = in_noise_units(problem.rows, params)
+    if family.ordered and link.logistic:
+        return eta[:, None] - cuts
+    below, above = family.log_tails(link, eta, cuts)
     return above - below
 
 

@@ -4,6 +4,7 @@ A quantity is a JAX function of (problem, params) whose first axis follows the p
 computed for a block of rows at a time, so no draws x rows array is ever held.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,11 +19,12 @@ from numpy.typing import NDArray
 from scipy.special import logit, ndtr
 
 from jaxord.core.compilation import compiled, sized_for
+from jaxord.core.likelihood import block_size
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import pad_rows
 from jaxord.core.threads import on_all_cores
-from jaxord.core.tracing import as_data, evolve
+from jaxord.core.tracing import as_data, evolve, sum_by_scan
 from jaxord.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -30,7 +32,7 @@ Quantity = Callable[[Problem, Params], Array]
 Scale = Literal["identity", "log", "logit"]
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 20
 _NODES = 10
 """An allowance for integration, in judging whether a job is small."""
 
@@ -58,10 +60,10 @@ class Draws:
         return self
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(as_data(quantity), problem, self.points))
+        return np.asarray(_at_draws(as_data(quantity), *_needed(problem, self.points), mean=False))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(self.spread(quantity, problem).mean(-1))
+        return np.asarray(_at_draws(as_data(quantity), *_needed(problem, self.points), mean=True))
 
     def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
         """The spread of a function of other quantities."""
@@ -82,7 +84,7 @@ class Draws:
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
         with np.errstate(invalid="ignore", over="ignore"):
             sd = spread.std(-1, ddof=min(1, spread.shape[-1] - 1))
-            return np.stack([spread.mean(-1), sd, *np.quantile(spread, tail_shares(prob), axis=-1)], -1)
+            return np.stack([spread.mean(-1), sd, *_quantiles(spread, tail_shares(prob))], -1)
 
     def thinned(self, count: int) -> Self:
         return type(self)(self.points[None, :: -(-len(self.points) // count)])
@@ -159,7 +161,7 @@ class Asymptotic:
     flat: Floats
     root: Floats
 
-    @property
+    @cached_property
     def points(self) -> Floats:
         return np.vstack([self.flat, self.root.T])
 
@@ -168,7 +170,8 @@ class Asymptotic:
         return self
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_differentiate(jax.tree_util.Partial(_of_flat, as_data(quantity), problem), (self.points.T,)))
+        problem, points = _needed(problem, self.points)
+        return np.asarray(_differentiate(jax.tree_util.Partial(_of_flat, as_data(quantity), problem), (points.T,)))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return Draws(self.flat[None, None]).estimate(quantity, problem)
@@ -223,9 +226,44 @@ def _of_flat(quantity: Quantity, problem: Problem, flat: Array) -> Array:
     return quantity(problem, problem.unflatten(flat))
 
 
-@compiled()
-def _at_draws(quantity: Quantity, problem: Problem, points: Any) -> Array:
-    return jax.vmap(lambda flat: _of_flat(quantity, problem, flat), out_axes=-1)(points)
+def _quantiles(spread: Floats, shares: tuple[float, ...]) -> list[Floats]:
+    """`np.quantile` on the last axis, which takes over twice as long as this sort. A NaN sorts last."""
+    ordered, last = np.sort(spread), spread.shape[-1] - 1
+    ends = [(ordered[..., int(at)], ordered[..., math.ceil(at)], at % 1) for at in np.multiply(shares, last)]
+    values = (np.where(low == high, low, low + part * (high - low)) for low, high, part in ends)
+    return [np.where(np.isnan(ordered[..., -1]), np.nan, value) for value in values]
+
+
+def _needed(problem: Problem, points: Floats) -> tuple[Problem, Floats]:
+    """Without the effects of groups that have no row here, so that a block costs the same however many there are."""
+    if points.shape[1] <= problem.num_params or problem.num_effects <= 2 * problem.num_rows or not problem.rows.codes:
+        return problem, points
+    start, columns, codes, factors = problem.num_params, [np.arange(problem.num_params)], [], []
+    for own, factor in zip(problem.rows.codes, problem.factors, strict=True):
+        groups, inverse = np.unique(own, return_inverse=True)
+        groups = np.pad(groups, (0, min(factor.size, problem.num_rows) - len(groups)))
+        columns.append(start + (groups[:, None] * factor.terms + np.arange(factor.terms)).ravel())
+        codes.append(inverse.astype(np.int32))
+        factors.append(factor._replace(size=len(groups)))
+        start += factor.size * factor.terms
+    return evolve(problem.with_rows(codes=tuple(codes)), factors=tuple(factors)), points.take(
+        np.concatenate(columns), 1
+    )
+
+
+@compiled("mean")
+def _at_draws(quantity: Quantity, problem: Problem, points: Any, mean: bool) -> Array:
+    """A few draws at a time, so that temporaries stay in cache."""
+    count = len(points)
+    batches = -(-count // max(block_size(1) // (2 * problem.num_rows * problem.num_levels), 1))
+    size = -(-count // batches)
+    padded = jax.numpy.pad(points, [(0, batches * size - count), (0, 0)], mode="edge").reshape(batches, size, -1)
+    of_batch = jax.vmap(lambda flat: _of_flat(quantity, problem, flat))
+    if mean:
+        shares = ((np.arange(batches * size) < count) / count).reshape(batches, size)
+        return sum_by_scan(lambda batch: jax.numpy.tensordot(batch[0], of_batch(batch[1]), 1), (shares, padded))
+    values = jax.lax.map(of_batch, padded)
+    return jax.numpy.moveaxis(values.reshape(batches * size, *values.shape[2:])[:count], 0, -1)
 
 
 @compiled()

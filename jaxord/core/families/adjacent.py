@@ -1,5 +1,7 @@
 """The adjacent-category family."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -7,6 +9,7 @@ from jax import Array
 from jaxord.core.families.base import (
     Moves,
     RowDerivatives,
+    both_log_sides,
     end_derivatives,
     log_tails_of,
     quantile_between,
@@ -16,6 +19,7 @@ from jaxord.core.families.base import (
 )
 from jaxord.core.links import Link
 from jaxord.core.logarithms import log1p
+from jaxord.core.numerics import vectorized
 from jaxord.errors import InputError
 
 
@@ -73,13 +77,14 @@ def _log_odds(link: Link, t: Array) -> Array:
     if link.logistic:
         return t
     # Kept finite, so that sums of them never meet inf - inf.
-    return jnp.clip(link.log_side(t, jnp.asarray(True)) - link.log_side(t, jnp.asarray(False)), -1e35, 1e35)
+    return jnp.clip(jnp.subtract(*both_log_sides(link, t)), -1e35, 1e35)
 
 
 def _log_odds_derivatives(link: Link, t: Array) -> tuple[Array, Array]:
     if link.logistic:
         return jnp.ones_like(t), jnp.zeros_like(t)
-    below, above = (end_derivatives(link, t, link.log_side(t, jnp.asarray(sign > 0)), sign) for sign in (1, -1))
+    sides = zip(both_log_sides(link, t), (1, -1), strict=True)
+    below, above = (vectorized(functools.partial(end_derivatives, link, sign=sign), t, side) for side, sign in sides)
     return below[0] - above[0], below[1] - above[1]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxord.core.links import Link
+from jaxord.core.numerics import vectorized
 
 Moves = tuple[Array, Array]
 """Changes in eta and in the cuts, for each of some directions on a first axis."""
@@ -87,8 +88,15 @@ class Family(Protocol):
 
 def both_sides(link: Link, t: Array) -> tuple[Array, Array]:
     """F(t) and 1 - F(t), from whichever of them can be small."""
-    outer = link.outer_tail(t) if link.outer_tail else jnp.exp(link.log_side(t, t < 0))
-    return jnp.where(t < 0, outer, 1 - outer), jnp.where(t < 0, 1 - outer, outer)
+    return from_outer_tail(t, vectorized(link.outer_tail, t))
+
+
+def from_outer_tail(t: Array, outer: Array) -> tuple[Array, Array]:
+    return jnp.where(t > 0, 1 - outer, outer), jnp.where(t > 0, outer, 1 - outer)
+
+
+def both_log_sides(link: Link, t: Array) -> tuple[Array, Array]:
+    return vectorized(lambda t: (link.log_side(t, jnp.asarray(True)), link.log_side(t, jnp.asarray(False))), t)
 
 
 def speeds(moves: Moves) -> Array:
@@ -126,5 +134,11 @@ def running_sums(values: Array, reverse: bool = False) -> Array:
 
 
 def log_tails_of(log_probs: Array) -> tuple[Array, Array]:
-    up, down = (jax.lax.cumlogsumexp(log_probs, log_probs.ndim - 1, reverse) for reverse in (False, True))
-    return up[..., :-1], down[..., 1:]
+    def add(total: Array, term: Array) -> tuple[Array, Array]:
+        return (jnp.logaddexp(total, term),) * 2
+
+    # `lax.cumlogsumexp` takes thirty times as long on a CPU.
+    levels = jnp.moveaxis(log_probs, -1, 0)
+    up = jnp.concatenate([levels[:1], jax.lax.scan(add, levels[0], levels[1:-1])[1]])
+    down = jnp.concatenate([jax.lax.scan(add, levels[-1], levels[1:-1], reverse=True)[1], levels[-1:]])
+    return jnp.moveaxis(up, 0, -1), jnp.moveaxis(down, 0, -1)

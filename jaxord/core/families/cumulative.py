@@ -4,8 +4,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.families.base import Moves, RowDerivatives, both_sides, end_derivatives, quantile_between, running_sums
+from jaxord.core.families.base import (
+    Moves,
+    RowDerivatives,
+    both_log_sides,
+    both_sides,
+    end_derivatives,
+    quantile_between,
+    running_sums,
+)
 from jaxord.core.links import Link
+from jaxord.core.numerics import vectorized
 
 
 def _pick(cuts: Array, index: Array) -> Array:
@@ -45,16 +54,18 @@ class Cumulative:
         def with_ends(values: Array, before: int, after: int, end: float) -> Array:
             return jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(before, after)], constant_values=end)
 
-        return link.log_interval(
-            with_ends(t, 1, 0, -jnp.inf), with_ends(t, 0, 1, jnp.inf), with_ends(widths, 1, 1, jnp.inf)
+        return vectorized(
+            link.log_interval,
+            with_ends(t, 1, 0, -jnp.inf),
+            with_ends(t, 0, 1, jnp.inf),
+            with_ends(widths, 1, 1, jnp.inf),
         )
 
     def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
         return both_sides(link, cuts - eta[..., None])
 
     def log_tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
-        t = cuts - eta[..., None]
-        return link.log_side(t, jnp.asarray(True)), link.log_side(t, jnp.asarray(False))
+        return both_log_sides(link, cuts - eta[..., None])
 
     def derivatives(
         self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0

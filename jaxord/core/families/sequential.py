@@ -7,6 +7,7 @@ from jax import Array
 from jaxord.core.families.base import (
     Moves,
     RowDerivatives,
+    both_log_sides,
     both_sides,
     end_derivatives,
     log_tails_of,
@@ -16,6 +17,8 @@ from jaxord.core.families.base import (
     speeds,
 )
 from jaxord.core.links import Link
+from jaxord.core.numerics import vectorized
+from jaxord.core.tracing import sum_by_scan
 
 
 class Sequential:
@@ -29,16 +32,19 @@ class Sequential:
         return stage <= y[..., None], stage == y[..., None]
 
     def log_prob(self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
-        reached, stopped = self._stages(y, cuts)
-        t = jnp.where(reached, cuts - eta[..., None], 0) / jnp.expand_dims(scale, -1)
-        return row_sums(jnp.where(reached, link.log_side(t, stopped), 0))
+        def of_stage(stage: tuple[Array, Array]) -> Array:
+            number, cut = stage
+            t = jnp.where(number <= y, cut - eta, 0) / scale
+            return jnp.where(number <= y, link.log_side(t, number == y), 0)
+
+        # One stage at a time keeps the rows on the last axis, where XLA vectorises them.
+        return sum_by_scan(of_stage, (jnp.arange(cuts.shape[-1], dtype=y.dtype), jnp.moveaxis(cuts, -1, 0)))
 
     def log_probs(self, link: Link, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
         t = (cuts - eta[..., None]) / jnp.expand_dims(scale, -1)
-        passed = jnp.cumsum(link.log_side(t, jnp.asarray(False)), -1)
+        stop, go_on = both_log_sides(link, t)
         none = jnp.zeros_like(t[..., :1])
-        stop = jnp.concatenate([link.log_side(t, jnp.asarray(True)), none], -1)
-        return jnp.concatenate([none, passed], -1) + stop
+        return jnp.concatenate([none, jnp.cumsum(go_on, -1)], -1) + jnp.concatenate([stop, none], -1)
 
     def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
         stop, go_on = both_sides(link, cuts - eta[..., None])
@@ -53,9 +59,12 @@ class Sequential:
     ) -> tuple[Array, Array, RowDerivatives]:
         reached, stopped = self._stages(y, cuts)
         t = jnp.where(reached, cuts - eta[..., None], 0) / jnp.expand_dims(scale, -1)
-        stages = jax.lax.optimization_barrier(link.log_side(t, stopped))
-        gradient, curvature = end_derivatives(link, t, stages, jnp.where(stopped, 1, -1))
-        stages, gradient, curvature = (jnp.where(reached, part, 0) for part in (stages, gradient, curvature))
+
+        def of_stage(t: Array, stopped: Array) -> tuple[Array, Array, Array]:
+            log_prob = jax.lax.optimization_barrier(link.log_side(t, stopped))
+            return log_prob, *end_derivatives(link, t, log_prob, jnp.where(stopped, 1, -1))
+
+        stages, gradient, curvature = (jnp.where(reached, part, 0) for part in vectorized(of_stage, t, stopped))
         return row_sums(stages), t, RowDerivatives(None, gradient, curvature, None)
 
     def roughness(self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float) -> Array:
