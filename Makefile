@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test calibrate lint benchmark
+.PHONY: study test calibrate lint benchmark gpu
 
 study: .venv/.installed
 	$(BIN)/python examples/pneumoconiosis.py figures
@@ -21,6 +21,13 @@ lint: .venv/.installed
 
 benchmark: .venv/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# In the Python given, which needs a JAX for the GPU, numpyro, pandas, pytest and mpmath, but not ArviZ.
+gpu:
+	$(PYTHON) -m pytest tests/core/test_distribution.py tests/core/test_tails.py tests/mixed/test_marginalize.py \
+		tests/calibration/test_joint_distribution.py -m "slow or not slow"
+	$(PYTHON) -m benchmarks arrays
+	$(PYTHON) -m benchmarks arrays:survey --chains 256
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

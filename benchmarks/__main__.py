@@ -1,10 +1,8 @@
 """Times jaxord beside its peers, one process at a time, and prints the ratios as Markdown."""
 
 import argparse
-import importlib.metadata
+import functools
 import json
-import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -27,8 +25,8 @@ class Contest(NamedTuple):
 
 
 CONTESTS = {
-    "sampling": Contest("gibbs", ("numpyro",), ("pneumo", "small", "survey", "rare", "wide", "scores"), "ESS/s"),
-    "mixed": Contest("gibbs", ("numpyro",), ("groups", "crossed"), "ESS/s"),
+    "sampling": Contest("gibbs", ("numpyro",), tuple(name for name in workloads.NAMES if name != "million"), "ESS/s"),
+    "arrays": Contest("gibbs_arrays", ("numpyro",), ("survey", "groups"), "ESS/s"),
     "first-fit": Contest("first_gibbs", ("first_numpyro",), ("small",), "s"),
     "mle": Contest("mle", ("orm", "clm"), ("survey", "rare", "wide", "million"), "s"),
     "laplace": Contest("laplace", ("clmm",), ("groups", "crossed"), "s"),
@@ -38,74 +36,68 @@ CONTESTS = {
 }
 
 
-def measure(task, workload, options):
+@functools.cache
+def measure(task, workload, python, seed, chains):
     with tempfile.TemporaryDirectory() as folder:
         if task in R_PEERS:
-            workloads.load(workload, options.seed).to_csv(path := Path(folder) / "data.csv", index=False)
+            workloads.load(workload, seed).to_csv(path := Path(folder) / "data.csv", index=False)
             command = ["Rscript", Path(__file__).with_name("peers.R"), task, path]
         else:
-            command = [
-                sys.executable,
-                "-m",
-                "benchmarks.contenders",
-                task,
-                workload,
-                str(options.seed),
-                str(options.chains),
-            ]
+            command = [python, "-m", "benchmarks.contenders", task, workload, str(seed), str(chains)]
         output, seconds = timed(lambda: subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
     # A task that reports nothing is timed from outside, imports and all.
     return {"work": 1} | (json.loads(output.splitlines()[-1]) or {"wall": seconds["wall"]})
 
 
-def speed(result, clock):
-    return result["work"] / result.get(clock, result["wall"])
+def speed(result, clock="wall"):
+    return result["work"] / result[clock]
 
 
-def row(name, workload, options):
-    contest = CONTESTS[name]
-    ours = measure(contest.ours, workload, options)
+def cells(contest, workload, python, options):
+    """jaxord's figure, the best peer's, and their ratios."""
+
+    def result(task):
+        return measure(task, workload, None if task in R_PEERS else python, options.seed, options.chains)
+
+    def shown(rate):
+        return f"{1 / rate:.3g}" if contest.unit == "s" else f"{rate:,.{int(rate < 100)}f}"
+
+    ours = result(contest.ours)
     available = [peer for peer in contest.peers if peer not in R_PEERS or shutil.which("Rscript")]
+    if not available:
+        return [shown(speed(ours)), "R is not installed", ""]
     # On a million rows clm takes minutes, and is far behind orm.
-    peers = {peer: measure(peer, workload, options) for peer in available[: 1 if workload == "million" else None]}
-
-    def shown(result):
-        rate = speed(result, "wall")
-        return f"{1 / rate:.3g} s" if contest.unit == "s" else f"{rate:,.{int(rate < 100)}f} {contest.unit}"
-
-    if not peers:
-        return [name, workload, shown(ours), "R is not installed", "", "", ""]
-    peer, theirs = max(peers.items(), key=lambda item: speed(item[1], "wall"))
+    peer = max(available[: 1 if workload == "million" else None], key=lambda peer: speed(result(peer)))
+    theirs = result(peer)
     if "check" in ours and abs(ours["check"] - theirs["check"]) > 0.01:
-        raise SystemExit(f"{name} gave {ours['check']}, and {peer} {theirs['check']}.")
-    ratios = [f"{speed(ours, clock) / speed(theirs, clock):.1f}" if clock in ours else "" for clock in ("wall", "cpu")]
-    return [
-        name,
-        workload,
-        shown(ours),
-        peer.removeprefix("first_").removesuffix("_loo").removesuffix("_loop"),
-        shown(theirs),
-        *ratios,
-    ]
+        raise SystemExit(f"{contest.ours} gave {ours['check']}, and {peer} {theirs['check']}.")
+    ratios = [f"{speed(ours, clock) / speed(theirs, clock):.1f}" for clock in ("wall", "cpu") if clock in ours]
+    name = peer.removeprefix("first_").removesuffix("_loo").removesuffix("_loop")
+    return [shown(speed(ours)), f"{name} {shown(speed(theirs))}", " / ".join(ratios)]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("only", nargs="*", help=f"CONTEST or CONTEST:WORKLOAD, from {', '.join(CONTESTS)}")
+    parser.add_argument("--python", action="append", help="an interpreter to measure in; repeat it for more")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--chains", type=int, default=4)
     options = parser.parse_args()
+    pythons, wanted = options.python or [sys.executable], [each.partition(":") for each in options.only or CONTESTS]
+    if unknown := [
+        name for name, _, workload in wanted if name not in CONTESTS or workload not in ("", *workloads.NAMES)
+    ]:
+        parser.error(f"no such contest or workload in {unknown[0]}")
 
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "numpyro"))
-    print(f"Python {platform.python_version()}, {versions}, {os.cpu_count()} cores, seed {options.seed}\n")
-    print(
-        "| what | workload | jaxord | best peer | its figure | ratio, wall | ratio, CPU |\n"
-        "|---|---|--:|---|--:|--:|--:|"
-    )
-    for name, contest in CONTESTS.items():
-        for workload in contest.workloads:
-            if not options.only or {name, f"{name}:{workload}"} & set(options.only):
-                print("|", " | ".join(row(name, workload, options)), "|", flush=True)
+    for python in pythons:
+        print("-", measure("version", "small", python, options.seed, options.chains)["text"])
+    print("\n| what | workload | unit |" + " jaxord | best peer | ratio, wall / CPU |" * len(pythons))
+    print("|---|---|---|" + "--:|" * 3 * len(pythons))
+    for name, _, chosen in wanted:
+        contest = CONTESTS[name]
+        for workload in [chosen] if chosen else contest.workloads:
+            row = [cell for python in pythons for cell in cells(contest, workload, python, options)]
+            print("|", " | ".join([name, workload, contest.unit, *row]), "|", flush=True)
 
 
 main()

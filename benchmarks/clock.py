@@ -41,11 +41,18 @@ def median_time(function, repeats):
 
 
 def least_ess(draws):
-    """The smaller of bulk and tail ESS for the worst parameter, from (chains, draws, parameters)."""
-    from arviz_stats.base import array_stats
+    """The smaller of bulk and tail ESS for the worst parameter, from (chains, draws, parameters).
 
-    values = np.moveaxis(np.asarray(draws), 2, 0)
-    return float(min(array_stats.ess(values).min(), array_stats.ess(values, method="tail", prob=(0.05, 0.95)).min()))
+    These are the definitions of Vehtari and others (2021), on NumPyro's estimator, so that ArviZ is not needed.
+    """
+    from numpyro.diagnostics import effective_sample_size
+    from scipy import special, stats
+
+    halves = np.concatenate(np.split(np.asarray(draws)[:, : draws.shape[1] // 2 * 2], 2, axis=1))
+    pooled = halves.reshape(-1, halves.shape[-1])
+    scores = special.ndtri((stats.rankdata(pooled, axis=0) - 3 / 8) / (len(pooled) + 1 / 4)).reshape(halves.shape)
+    tails = [1.0 * (halves <= end) for end in np.quantile(pooled, [0.05, 0.95], axis=0)]
+    return float(min(effective_sample_size(series).min() for series in (scores, *tails)))
 
 
 def versions():

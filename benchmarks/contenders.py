@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.clock import least_ess, median_time, timed
+from benchmarks.clock import least_ess, median_time, timed, versions
 
 
 def _model(data):
@@ -15,15 +15,40 @@ def _model(data):
     return jo.Model(workloads.formula(data), data, link="probit")
 
 
-def gibbs(data, chains):
-    """A whole repeat `fit()`, with enough draws to last a second."""
-    model, draws = _model(data), 1000
-    model.fit(chains=chains)
+def _for_a_second(sample):
+    """A repeat of `sample(draws)` that lasts at least a second, so with nothing left to compile."""
+    draws = 1000
     while True:
-        fit, seconds = timed(lambda draws=draws: model.fit(draws=draws, chains=chains, seed=1))
+        sample(draws)
+        values, seconds = timed(lambda draws=draws: sample(draws))
         if seconds["wall"] >= 1:
-            return seconds | {"work": least_ess(fit.uncertainty.flat[..., : len(fit.frame.names)])}
+            return seconds | {"work": least_ess(values)}
         draws *= max(2, int(1.2 / seconds["wall"]))
+
+
+def gibbs(data, chains):
+    """A whole `fit()`."""
+    model = _model(data)
+    return _for_a_second(
+        lambda draws: model.fit(draws=draws, chains=chains).uncertainty.flat[..., : model.problem.num_params]
+    )
+
+
+def gibbs_arrays(data, chains):
+    """The same through the array layer, which needs neither ArviZ nor formulaic."""
+    import jax
+
+    from jaxord import core, gibbs
+
+    jax.config.update("jax_enable_x64", True)
+    groups = [core.Groups(data[name].to_numpy(), data[name].nunique()) for name in workloads.factors(data)]
+    x, y = data[workloads.predictors(data)].to_numpy(), data.y.to_numpy()
+
+    def sample(draws):
+        kernel = gibbs.blocked(core.Problem(x, y, y.max() + 1, link="probit", groups=groups))
+        return np.asarray(gibbs.run(jax.random.key(0), kernel, draws, chains, thin_effects=chains)[0].flatten())
+
+    return _for_a_second(sample)
 
 
 def albert_chib(data, chains):
@@ -78,6 +103,10 @@ def arviz_loo(data, chains):
     tree = arviz_base.from_dict({"posterior": {"coef": params.coef}, "log_likelihood": {"y": log_lik}})
     result, seconds = timed(lambda: arviz_stats.loo(tree))
     return seconds | {"check": float(result.elpd)}
+
+
+def version(data, chains):
+    return {"text": versions()}
 
 
 def first_gibbs(data, chains):

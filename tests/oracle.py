@@ -1,7 +1,7 @@
 """Slow, obvious versions of the mathematics, in SciPy. Nothing here comes from jaxord."""
 
 import numpy as np
-from arviz_stats.base import array_stats
+from numpyro.diagnostics import effective_sample_size
 from scipy import special, stats
 
 FAMILIES = ("cumulative", "sequential", "adjacent")
@@ -75,7 +75,8 @@ def describe(values, mass):
 def assert_mean(series, expected, label=""):
     """`series` is (chains, draws); the tolerance is its own Monte Carlo error."""
     series = np.asarray(series, float)
-    error = array_stats.mcse(series, method="mean")
+    halves = np.concatenate(np.split(series[:, : series.shape[1] // 2 * 2], 2, axis=1))
+    error = series.std(ddof=1) / np.sqrt(effective_sample_size(halves))
     assert abs(series.mean() - expected) < Z_LIMIT * error, f"{label}: {series.mean()} != {expected} +- {error}"
 
 

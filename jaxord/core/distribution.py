@@ -5,12 +5,15 @@ broadcast with `y`, `eta` and `scale`. Values that are wrong raise `InputError` 
 seen, and give NaN when they are traced.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxord.core.compilation import compiled
 from jaxord.core.families import FAMILIES, Family
 from jaxord.core.links import LINKS, Link
 from jaxord.core.numerics import as_floats
@@ -47,8 +50,8 @@ def common_shape(names: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 def prepare(
     ordered: bool, eta: ArrayLike, thresholds: ArrayLike, scale: ArrayLike, y_shape: tuple[int, ...] = ()
-) -> tuple[Array, Array, Array, Array]:
-    """The arguments as checked arrays, and where their values are valid."""
+) -> tuple[Array, Array, Array]:
+    """The arguments as arrays, checked as far as they can be seen."""
     cuts = as_array(thresholds)
     if cuts.ndim == 0 or cuts.shape[-1] == 0:
         raise InputError(f"thresholds needs K - 1 values on its last axis, but has shape {cuts.shape}.")
@@ -63,11 +66,19 @@ def prepare(
         raise InputError("The thresholds of a cumulative model must increase; these cross.")
     if is_concrete(scale) and (np.asarray(scale) <= 0).any():
         raise InputError("scale must be positive.")
-    eta, cuts, scale = as_floats(eta, cuts, scale)
+    return _operand(eta), cuts, _operand(scale)
+
+
+def _operand(values: ArrayLike) -> Any:
+    """A plain number stays one, so that it does not widen single precision."""
+    return values if isinstance(values, int | float) else as_array(values)
+
+
+def valid_floats(ordered: bool, *arguments: Array) -> tuple[Array, Array, Array, Array]:
+    """What `prepare` returned, in one floating-point type; and where it is valid, as traced values may not be."""
+    eta, cuts, scale = as_floats(*arguments)
     valid = (scale > 0) & jnp.isfinite(eta)
-    if ordered:
-        valid &= (jnp.diff(cuts) >= 0).all(-1)
-    return eta, cuts, scale, valid
+    return eta, cuts, scale, valid & (jnp.diff(cuts) >= 0).all(-1) if ordered else valid
 
 
 def log_prob(
@@ -79,10 +90,16 @@ def log_prob(
     scale: ArrayLike = 1.0,
 ) -> Array:
     """log P(Y = y), accurate with its derivatives however small the probability."""
-    rule, noise = look_up(family, link)
     codes = as_array(y)
-    eta, cuts, scale, valid = prepare(rule.ordered, eta, thresholds, scale, codes.shape)
-    check_codes("y", codes, cuts.shape[-1] + 1)
+    arguments = prepare(look_up(family, link)[0].ordered, eta, thresholds, scale, codes.shape)
+    check_codes("y", codes, arguments[1].shape[-1] + 1)
+    return _log_prob(codes, arguments, family, link)
+
+
+@compiled("family", "link")
+def _log_prob(codes: Array, arguments: tuple[Array, ...], family: str, link: str) -> Array:
+    rule, noise = look_up(family, link)
+    eta, cuts, scale, valid = valid_floats(rule.ordered, *arguments)
     valid &= valid_codes(codes, cuts.shape[-1] + 1)
     return jnp.where(valid, rule.log_prob(noise, jnp.asarray(codes, jnp.int32), eta, cuts, scale), jnp.nan)
 
@@ -91,8 +108,13 @@ def log_probs(
     eta: ArrayLike, thresholds: ArrayLike, family: str = "cumulative", link: str = "logit", scale: ArrayLike = 1.0
 ) -> Array:
     """The log-probability of every level, on a new last axis."""
+    return _log_probs(prepare(look_up(family, link)[0].ordered, eta, thresholds, scale), family, link)
+
+
+@compiled("family", "link")
+def _log_probs(arguments: tuple[Array, ...], family: str, link: str) -> Array:
     rule, noise = look_up(family, link)
-    eta, cuts, scale, valid = prepare(rule.ordered, eta, thresholds, scale)
+    eta, cuts, scale, valid = valid_floats(rule.ordered, *arguments)
     return jnp.where(valid[..., None], rule.log_probs(noise, eta, cuts, scale), jnp.nan)
 
 
@@ -117,4 +139,9 @@ def sample(
     logits = log_probs(eta, thresholds, family, link, scale)
     if shape is not None and common_shape("shape and the other arguments", shape, logits.shape[:-1]) != tuple(shape):
         raise InputError(f"shape is {shape}, which cannot hold arguments of shape {logits.shape[:-1]}.")
+    return _choose(key, logits, None if shape is None else tuple(shape))
+
+
+@compiled("shape")
+def _choose(key: Array, logits: Array, shape: tuple[int, ...] | None) -> Array:
     return jnp.where(jnp.isnan(logits).any(-1), -1, jax.random.categorical(key, logits, shape=shape))

@@ -25,7 +25,9 @@ def random_parts(rows: Rows, effects: tuple[Array, ...]) -> list[Array]:
 
 def _random_part(codes: Array, design: Array, values: Array) -> Array:
     terms = (jnp.take(values[:, j], codes, mode="clip") * design[:, j] for j in range(design.shape[1]))
-    return functools.reduce(jnp.add, terms)
+    # Fused with this look-up, the link would not be vectorised.
+    part: Array = jax.lax.optimization_barrier(functools.reduce(jnp.add, terms))
+    return part
 
 
 def linear_predictor(rows: Rows, params: Params) -> Array:

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxord.core.compilation import compiled
-from jaxord.core.distribution import look_up, prepare
+from jaxord.core.distribution import look_up, prepare, valid_floats
 from jaxord.core.effects import Discrete, Distribution, MonteCarlo, Normal, Rule, point_masses
 from jaxord.core.families.base import from_outer_tail
 from jaxord.core.numerics import as_floats, magnitude, vectorized
@@ -95,7 +95,7 @@ def marginalize(
     if not isinstance(effects, Distribution):
         raise InputError(f"effects must be Normal, Discrete or MonteCarlo, from jaxord.effects, not {effects!r}.")
     sd = effects.sd if isinstance(effects, Normal) else 1.0
-    eta, cuts, noise_scale, valid = prepare(False, eta, thresholds, scale, jnp.shape(sd))
+    eta, cuts, noise_scale, valid = valid_floats(False, *prepare(False, eta, thresholds, scale, jnp.shape(sd)))
     finer = None
     if isinstance(effects, Normal):
         relative = evolve(effects, sd=effects.sd / as_array(scale))

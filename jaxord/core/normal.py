@@ -13,6 +13,7 @@ from jax import Array
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
+from jaxord.core.compilation import compiled
 from jaxord.core.numerics import as_floats, epsilon, log_of, magnitude, open_uniform
 from jaxord.core.tracing import as_array, check_key, is_concrete
 from jaxord.errors import InputError
@@ -152,5 +153,10 @@ def truncated_normal(key: Array, lower: ArrayLike, upper: ArrayLike, shape: tupl
     if is_concrete(lower, upper) and not np.all(np.less_equal(lower, upper)):
         raise InputError("truncated_normal needs lower <= upper, and neither may be NaN.")
     lower, upper = as_floats(lower, upper)
+    return _truncated_normal(key, lower, upper, shape)
+
+
+@compiled("shape")
+def _truncated_normal(key: Array, lower: Array, upper: Array, shape: tuple[int, ...]) -> Array:
     draws = truncated_quantile(jax.random.uniform(key, shape, lower.dtype), lower, upper)
     return jnp.where(lower <= upper, draws, jnp.nan)

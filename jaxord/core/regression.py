@@ -1,11 +1,14 @@
 """A `Problem` at a caller's own `Params`. These check what the engines take on trust."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxord.core import latent, likelihood, simulation
+from jaxord.core.compilation import compiled
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.tracing import as_array, check_key, is_concrete, is_eager
@@ -34,20 +37,25 @@ def checked_params(problem: Problem, params: Params, effects: bool = False) -> P
     result = result._replace(
         effects=tuple(map(checked, ["effects"] * len(params.effects), params.effects, wanted.effects))
     )
-    if is_eager(problem, result) and not _valid(problem, result)[np.asarray(problem.weights) > 0].all():
+    if is_eager(problem, result) and not np.asarray(_valid(problem, result))[np.asarray(problem.weights) > 0].all():
         raise InputError("In a cumulative model the thresholds must increase, in every row; SDs must be zero or more.")
     return result
 
 
+@compiled()
 def _valid(problem: Problem, params: Params) -> Array:
     valid = problem.valid_rows() & (params.sd is None or (params.sd >= 0).all())
     return valid & (jnp.diff(likelihood.row_cuts(problem.rows, params)) >= 0).all(-1) if problem.ordered else valid
 
 
+@compiled("function")
+def _where_valid(function: Callable[..., Array], other: float, problem: Problem, params: Params, *key: Array) -> Array:
+    return jnp.where(_valid(problem, params), function(*key, problem, params).T, other).T
+
+
 def row_log_probs(problem: Problem, params: Params) -> Array:
     """Each row's log-probability for one unit, so without its weight; given the effects, in a mixed model."""
-    params = checked_params(problem, params, effects=True)
-    return jnp.where(_valid(problem, params), likelihood.row_log_probs(problem, params), jnp.nan)
+    return _where_valid(likelihood.row_log_probs, np.nan, problem, checked_params(problem, params, effects=True))
 
 
 def log_likelihood(problem: Problem, params: Params) -> Array:
@@ -59,12 +67,10 @@ def log_likelihood(problem: Problem, params: Params) -> Array:
 def simulate(key: Array, problem: Problem, params: Params) -> Array:
     """One level for each row, or -1 where the model is invalid. Effects that `params` lacks are drawn afresh."""
     check_key(key)
-    params = checked_params(problem, params)
-    return jnp.where(_valid(problem, params), simulation.simulate(key, problem, params), -1)
+    return _where_valid(simulation.simulate, -1, problem, checked_params(problem, params), key)
 
 
 def draw_latent(key: Array, problem: Problem, params: Params) -> Array:
     """Latent values given the levels: (rows, 1) in a cumulative model, and (rows, stages) in a sequential one."""
     check_key(key)
-    params = checked_params(problem, params, effects=True)
-    return jnp.where(_valid(problem, params)[:, None], latent.draw_latent(key, problem, params), jnp.nan)
+    return _where_valid(latent.draw_latent, np.nan, problem, checked_params(problem, params, effects=True), key)

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from numpyro import distributions
 
 from jaxord.core import distribution
+from jaxord.core.numerics import as_floats
 
 constraints = distributions.constraints
 
@@ -36,7 +37,7 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
         validate_args: bool | None = None,
     ) -> None:
         ordered = distribution.look_up(family, link)[0].ordered
-        self.eta, self.thresholds, self.scale, _ = distribution.prepare(ordered, eta, thresholds, scale)
+        self.eta, self.thresholds, self.scale = as_floats(*distribution.prepare(ordered, eta, thresholds, scale))
         self.family, self.link = family, link
         shape = jnp.broadcast_shapes(self.eta.shape, self.thresholds.shape[:-1], self.scale.shape)
         super().__init__(shape, validate_args=validate_args)

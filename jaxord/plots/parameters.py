@@ -10,8 +10,9 @@ from scipy.stats import gaussian_kde, norm
 from jaxord.errors import InputError
 from jaxord.plots import style
 from jaxord.results import Fit
+from jaxord.results.blocks import Floats
 from jaxord.results.kinds import checks_kinds
-from jaxord.results.uncertainty import Draws, Floats
+from jaxord.results.uncertainty import Draws
 
 
 @checks_kinds

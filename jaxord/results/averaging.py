@@ -21,7 +21,8 @@ from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.frames.merging import merge_rows
-from jaxord.results.uncertainty import Floats, Quantity, Uncertainty
+from jaxord.results.blocks import Floats
+from jaxord.results.uncertainty import Quantity, Uncertainty
 
 NO_EFFECT = Rule(np.zeros(1), np.zeros(1))
 # A grid of this many SDs leaves out a mass of 1e-15: enough while no probability is below `SMALL`.

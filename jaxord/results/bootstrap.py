@@ -1,7 +1,7 @@
 """Maximum-likelihood refits to resampled or simulated data, vmapped in batches."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,12 +14,15 @@ from jaxord.core.compilation import compiled
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.simulation import simulate
+from jaxord.core.threads import on_all_cores
+from jaxord.core.tracing import to_device
 from jaxord.errors import FitError, InputError, require_choice, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.grouping import lies_within
 from jaxord.frames.limits import check_output
+from jaxord.results.blocks import Floats
 from jaxord.results.precision import host_generator
-from jaxord.results.uncertainty import Floats, Resampled
+from jaxord.results.uncertainty import Resampled
 
 _BATCH_ROWS = 1 << 13
 
@@ -42,15 +45,15 @@ def bootstrap(
     require_choice("method", method, ("resample", "simulate"))
     if method == "resample":
         unit = unit or outermost
-        scheme, batches = f"resampling {unit or 'units'}", _resampled(frame, unit, nodes, key)
+        scheme, batches = f"resampling {unit or 'units'}", _resampled(frame, unit, nodes, key, replicates)
     elif unit is None:
-        scheme, batches = "simulating from the fit", _simulated(frame, estimate, nodes, key)
+        scheme, batches = "simulating from the fit", _simulated(frame, estimate, nodes, key, replicates)
     else:
         raise InputError("unit is for method='resample'; a simulation draws every factor afresh.")
 
     done: list[Floats] = []
-    while len(done) < replicates:
-        done.extend(np.asarray(next(batches)))
+    for refits in on_all_cores(lambda batch: np.asarray(batch()), batches):
+        done.extend(refits)
         if progress is not None:
             progress(min(len(done) / replicates, 1))
     flat = np.array(done[:replicates])
@@ -87,7 +90,9 @@ def _batch_size(problem: Problem) -> int:
     return min(max(_BATCH_ROWS // problem.num_rows, 1), 25)
 
 
-def _resampled(frame: ModelFrame, unit: str | None, nodes: int, key: Array) -> Iterator[Array]:
+def _resampled(
+    frame: ModelFrame, unit: str | None, nodes: int, key: Array, replicates: int
+) -> Iterator[Callable[[], Array]]:
     """Batches of refits. A resample only reweights the rows, so every refit has the same shape."""
     if unit is None and not frame.groupings:
         problem = frame.merged[0]
@@ -99,10 +104,12 @@ def _resampled(frame: ModelFrame, unit: str | None, nodes: int, key: Array) -> I
     else:
         raise InputError("To resample clusters, every grouping factor must lie within them. Use method='simulate'.")
 
-    problem, rng = problem.padded(), host_generator(key, "bootstrap")
-    while True:
+    problem, rng = to_device(problem.padded()), host_generator(key, "bootstrap")
+    for _ in range(0, replicates, _batch_size(problem)):
         drawn = rng.multinomial(int(sizes.sum()), sizes / sizes.sum(), _batch_size(problem)) / np.maximum(sizes, 1)
-        yield _refit_reweighted(problem, np.pad(drawn[:, codes], [(0, 0), (0, problem.num_rows - len(codes))]), nodes)
+        yield partial(
+            _refit_reweighted, problem, np.pad(drawn[:, codes], [(0, 0), (0, problem.num_rows - len(codes))]), nodes
+        )
 
 
 @compiled("nodes")
@@ -110,10 +117,12 @@ def _refit_reweighted(problem: Problem, multiples: Any, nodes: int) -> Array:
     return jax.vmap(lambda multiple: mle.fit(reweighted(problem, multiple), nodes).params.flatten())(multiples)
 
 
-def _simulated(frame: ModelFrame, estimate: Floats, nodes: int, key: Array) -> Iterator[Array]:
+def _simulated(
+    frame: ModelFrame, estimate: Floats, nodes: int, key: Array, replicates: int
+) -> Iterator[Callable[[], Array]]:
     problem = frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}.")).padded()
-    for number in itertools.count():
-        yield _refit_simulated(key, number, problem, problem.unflatten(estimate), nodes)
+    for number in range(0, replicates, _batch_size(problem)):
+        yield partial(_refit_simulated, key, number, problem, problem.unflatten(estimate), nodes)
 
 
 @compiled("nodes")

@@ -12,11 +12,11 @@ from scipy.special import chdtrc
 from jaxord.core.structure import span
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
+from jaxord.results.blocks import Floats
 from jaxord.results.diagnostics import array_stats
 from jaxord.results.fit import Fit
 from jaxord.results.kinds import checks_kinds
 from jaxord.results.loo import standard_error
-from jaxord.results.uncertainty import Floats
 
 _FALSE_ALARMS = 0.001
 _LEAST_ESS_TO_TELL = 100

@@ -19,8 +19,9 @@ from jaxord.frames import ModelFrame
 from jaxord.frames.columns import observed_labels, tidy
 from jaxord.frames.table import column_names, is_blank, require_columns
 from jaxord.results.averaging import SMALL, Averaging, tails, with_rule
+from jaxord.results.blocks import Floats
 from jaxord.results.predictions import level_scores, probabilities, warn_of_crossing
-from jaxord.results.uncertainty import COLUMNS, Floats, Scale, Uncertainty, as_table, row_total
+from jaxord.results.uncertainty import COLUMNS, Scale, Uncertainty, as_table, row_total
 
 
 def _win_probability(first: Array, second: Array) -> Array:

@@ -14,7 +14,8 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, require_choice
 from jaxord.frames import ModelFrame
-from jaxord.results.uncertainty import Asymptotic, Floats, Scale, Uncertainty, as_table, row_blocks
+from jaxord.results.blocks import Floats, take_rows
+from jaxord.results.uncertainty import Asymptotic, Scale, Uncertainty, as_table
 
 
 class _NeedsEffects(InputError):
@@ -64,7 +65,7 @@ def spread_of(frame: ModelFrame, uncertainty: Uncertainty, fn: Callable[[NamedPa
         return jnp.concatenate([part.ravel().astype(float) for part in parts.values()])
 
     try:
-        spread = uncertainty.spread(quantity, next(row_blocks(frame.problem, 1 << 30))[0])
+        spread = uncertainty.spread(quantity, take_rows(frame.problem.with_rows(codes=()), slice(1), 1))
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError):
         raise InputError("fn must be written in JAX: use jax.numpy for numpy and math, and jnp.where for if.") from None
     return spread, pd.Index(labels, tupleize_cols=False)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxord.errors import FitError, listing, warn
-from jaxord.results.uncertainty import Floats
+from jaxord.results.blocks import Floats
 
 LEAST_ESS = 400
 MOST_R_HAT = 1.02

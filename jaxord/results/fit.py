@@ -18,6 +18,7 @@ from jaxord.frames.model_frame import same_model
 from jaxord.frames.table import column_names
 from jaxord.results import checks, contrasts, derived, influence, latent, predictions, simulation, storage
 from jaxord.results.averaging import Averaging
+from jaxord.results.blocks import Floats
 from jaxord.results.bootstrap import bootstrap
 from jaxord.results.description import basic_facts, method_fact
 from jaxord.results.diagnostics import convergence_table
@@ -29,7 +30,7 @@ from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.progress import progress_bar
 from jaxord.results.storage.contents import Contents
 from jaxord.results.summary import odds_ratio_table, parameter_table, with_wald_tests
-from jaxord.results.uncertainty import Asymptotic, Draws, Floats, Scale, Uncertainty, as_table, params_of
+from jaxord.results.uncertainty import Asymptotic, Draws, Scale, Uncertainty, as_table, params_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)

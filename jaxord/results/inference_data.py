@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxord.frames import ModelFrame
-from jaxord.results.uncertainty import Draws, Floats, Thinned, params_of
+from jaxord.results.blocks import Floats
+from jaxord.results.uncertainty import Draws, Thinned, params_of
 
 ARVIZ_NAMES = {"acceptance": "acceptance_rate", "gradients": "n_steps", "steps": "metropolis_steps"}
 

@@ -15,9 +15,10 @@ from jaxord.core.likelihood import cells_per_row, newton_cost, row_log_probs
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, warn
 from jaxord.frames import ModelFrame
+from jaxord.results.blocks import Floats, by_row
 from jaxord.results.bootstrap import holds_all, outermost_factor, reweighted
 from jaxord.results.derived import NamedParams, spread_of
-from jaxord.results.uncertainty import Asymptotic, Floats, Uncertainty, by_row
+from jaxord.results.uncertainty import Asymptotic, Uncertainty
 
 _FEW_CLUSTERS = 20
 

@@ -12,7 +12,8 @@ from jaxord.core.latent import draw_latent
 from jaxord.core.problem import Problem
 from jaxord.frames import ModelFrame
 from jaxord.frames.limits import check_output
-from jaxord.results.uncertainty import Asymptotic, Draws, Uncertainty, as_table, crossed_index, row_blocks
+from jaxord.results.blocks import Floats, joined, map_blocks, needed_for
+from jaxord.results.uncertainty import Asymptotic, Draws, Uncertainty, as_table, crossed_index
 
 _DRAWS_AT_AN_ESTIMATE = 2000
 
@@ -26,11 +27,11 @@ def latent(frame: ModelFrame, uncertainty: Uncertainty, key: Array, raw: bool, p
     # Identical observations have one distribution, but raw draws must be independent.
     problem, which = (frame.problem, slice(None)) if raw else frame.merged
 
-    pieces = []
-    for number, (block, count) in enumerate(row_blocks(problem, len(draws.points) * len(frame.cutpoints))):
-        values = np.asarray(_draw(key, number, block, draws.points))[:count]
-        pieces.append(values if raw else draws.summarize(values, "identity", prob))
-    values = np.concatenate(pieces)[which]
+    def of_block(block: Problem, rows: slice) -> Floats:
+        values = np.asarray(_draw(key, rows.start, *needed_for(block, draws.points)))
+        return values if raw else draws.summarize(values, "identity", prob)
+
+    values = joined(map_blocks(of_block, problem, len(draws.points) * len(frame.cutpoints)), problem.num_rows)[which]
 
     index, reached = frame.observations, np.ones(len(values), bool)
     if frame.problem.family == "sequential":

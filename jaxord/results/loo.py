@@ -1,25 +1,26 @@
 """Leave-one-out cross-validation, one unit at a time, without refitting."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
-from jax import Array
+from jax.tree_util import Partial
 
-from jaxord.core.compilation import compiled
 from jaxord.core.likelihood import cells_per_row, row_log_probs
 from jaxord.core.mixed.holdout import unit_log_likelihoods
 from jaxord.core.problem import Problem
+from jaxord.core.rows import padded_size
+from jaxord.core.threads import on_all_cores
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.grouping import lies_within
+from jaxord.results.blocks import Floats, by_row, take_rows, whole_units, with_own_groups
 from jaxord.results.display import Described, Description
 from jaxord.results.pareto import smooth
-from jaxord.results.uncertainty import Draws, Floats, by_row
+from jaxord.results.uncertainty import Draws
 
-_BLOCK_CELLS = 1 << 17
 _LEAST_DRAWS = 100
 _UNRELIABLE_K = 0.7
 
@@ -72,19 +73,30 @@ def _leave_groups_out(frame: ModelFrame, draws: Draws, unit: str) -> Loo:
             f"Leaving out a '{unit}' integrates over one factor, or two nested ones, but it holds {names}."
         )
 
-    size = min(max(_BLOCK_CELLS // (problem.num_rows * cells_per_row(problem)), 1), 250)
-    points = np.pad(draws.points, [(0, -len(draws.points) % size), (0, 0)], mode="edge")
-    parts = [
-        _unit_log_likelihoods(problem, codes, part, own, len(labels)) for part in np.split(points, len(points) // size)
-    ]
-    log_lik = np.concatenate(parts)[: len(draws.points)].T
+    values = np.full((len(labels), 4), np.nan)
+    for size, blocks in whole_units(codes):
+        # The most units, and groups of each factor, that a block holds.
+        every: list[Any] = [codes, *problem.rows.codes]
+        counts = [padded_size(max(len(np.unique(each[rows])) for rows in blocks)) for each in every]
+        for units, scores in on_all_cores(partial(_score_units, problem, draws, codes, own, size, counts), blocks):
+            values[units] = scores
     used = np.bincount(codes, frame.response.weight, len(labels)) > 0
-    return assemble(smooth(log_lik[used]), np.ones(used.sum()), pd.Index(labels, name=unit)[used])
+    return assemble(values[used], np.ones(used.sum()), pd.Index(labels, name=unit)[used])
 
 
-@compiled("own", "units")
-def _unit_log_likelihoods(problem: Problem, codes: Any, points: Any, own: tuple[int, ...], units: int) -> Array:
-    return jax.vmap(lambda flat: unit_log_likelihoods(own, units, codes, problem, problem.unflatten(flat)))(points)
+def _score_units(
+    problem: Problem, draws: Draws, codes: Any, own: tuple[int, ...], size: int, counts: list[int], rows: Any
+) -> tuple[Any, Floats]:
+    units, renumbered = np.unique(codes[rows], return_inverse=True)
+    block, points = with_own_groups(take_rows(problem, rows, size), draws.points, counts[1:])
+    quantity = Partial(_of_units(own, counts[0]), np.pad(renumbered, (0, size - len(rows)), mode="edge"))
+    return units, smooth(Draws(points[None]).spread(quantity, block)[: len(units)])
+
+
+@cache
+def _of_units(own: tuple[int, ...], units: int) -> Any:
+    """The same function each time, or it would be compiled again."""
+    return partial(unit_log_likelihoods, own, units)
 
 
 def assemble(values: Floats, weights: Floats, index: pd.Index) -> Loo:

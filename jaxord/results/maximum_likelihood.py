@@ -16,7 +16,8 @@ from jaxord.frames import ModelFrame
 from jaxord.mle.solution import quadrature_nodes
 from jaxord.results import estimability
 from jaxord.results.averaging import relative_variances
-from jaxord.results.uncertainty import Asymptotic, Draws, Floats
+from jaxord.results.blocks import Floats
+from jaxord.results.uncertainty import Asymptotic, Draws
 
 _WIDE_SD = 2.5
 

@@ -5,7 +5,7 @@ ArviZ does the same one observation at a time, which took most of a LOO; the tes
 
 import numpy as np
 
-from jaxord.results.uncertainty import Floats
+from jaxord.results.blocks import Floats
 
 # The published shrinkage of the shape: towards one half, with the weight of ten draws.
 _PRIOR_SHAPE, _PRIOR_DRAWS = 0.5, 10

@@ -37,9 +37,10 @@ def as_key(seed: Any) -> jax.Array:
     raise InputError(f"seed must be a whole number or a JAX key, not {seed!r}.")
 
 
-def host_generator(key: jax.Array, purpose: str) -> np.random.Generator:
+def host_generator(key: jax.Array, purpose: str, part: int = 0) -> np.random.Generator:
     """For random numbers that are not worth a compilation.
 
     The purpose keeps them apart from other streams of the same seed, such as the one that simulated the data.
+    Work that is shared among threads takes one generator for each `part`.
     """
-    return np.random.default_rng([*np.asarray(jax.random.key_data(key)).tolist(), *purpose.encode()])
+    return np.random.default_rng([*np.asarray(jax.random.key_data(key)).tolist(), *purpose.encode(), part])

@@ -19,18 +19,9 @@ from jaxord.frames.columns import in_bins, is_number
 from jaxord.frames.limits import check_output
 from jaxord.frames.table import rows_of
 from jaxord.results.averaging import SMALL, Averaging, tails, with_rule
+from jaxord.results.blocks import Floats, by_row
 from jaxord.results.precision import in_double_precision
-from jaxord.results.uncertainty import (
-    Asymptotic,
-    Floats,
-    Resampled,
-    Scale,
-    as_table,
-    by_row,
-    crossed_index,
-    row_total,
-    tail_shares,
-)
+from jaxord.results.uncertainty import Asymptotic, Resampled, Scale, as_table, crossed_index, row_total, tail_shares
 
 _ROWS_IN_A_CURVE = 256
 _MOST_LEVELS, _LEVEL_BINS = 11, 6

@@ -18,12 +18,13 @@ from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing
 from jaxord.frames import build_frame
 from jaxord.frames.columns import tidy
+from jaxord.results.blocks import Floats
 from jaxord.results.diagnostics import check_run, convergence_table, unconverged
 from jaxord.results.display import Described, Description
 from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.predictions import level_scores
 from jaxord.results.sampling import draw
-from jaxord.results.uncertainty import Draws, Floats, as_table, tail_shares
+from jaxord.results.uncertainty import Draws, as_table, tail_shares
 
 _STEPS_PER_DRAW = (3, 12)
 

@@ -17,9 +17,10 @@ from jaxord.frames.grouping import Grouping
 from jaxord.frames.limits import check_output
 from jaxord.frames.table import complete_rows, rows_of
 from jaxord.results.averaging import NO_EFFECT, Averaging, with_rule
+from jaxord.results.blocks import Floats, joined, map_blocks
 from jaxord.results.precision import host_generator
 from jaxord.results.predictions import probabilities
-from jaxord.results.uncertainty import Draws, Floats, crossed_index, row_blocks
+from jaxord.results.uncertainty import Draws, crossed_index
 
 
 def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.DataFrame:
@@ -40,18 +41,18 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
         groupings = [Grouping.build(each.columns, data) for each in frame.groupings]
         factors = tuple(f._replace(size=len(each.cells)) for f, each in zip(problem.factors, groupings, strict=True))
         problem = evolve(problem.with_rows(codes=tuple(each.codes(data) for each in groupings)), factors=factors)
-    sets, rng = parameter_sets(averaging, problem, replicates, key), host_generator(key, "simulate")
+    sets = parameter_sets(averaging, problem, replicates, key)
 
-    def draw(block: Problem) -> Floats:
-        probs = sets.spread(with_rule(probabilities, NO_EFFECT), block)
+    def draw(block: Problem, rows: slice) -> Floats:
+        probs, rng = (
+            sets.spread(with_rule(probabilities, NO_EFFECT), block),
+            host_generator(key, "simulate", rows.start),
+        )
         if counted:
             return draw_counts(rng, probs, np.asarray(block.weights))
         return np.where(np.isnan(probs).any(1), -1, _draw_levels(rng, probs))
 
-    # In turn, not by threads, so that the generator gives every block the same numbers each time.
-    values = np.concatenate(
-        [draw(block)[:count] for block, count in row_blocks(problem, replicates * problem.num_levels)]
-    )
+    values = joined(map_blocks(draw, problem, replicates * problem.num_levels), problem.num_rows)
     columns_index = pd.RangeIndex(replicates, name="replicate")
     if counted:
         index = crossed_index(data.index, "level", frame.levels)

@@ -5,7 +5,7 @@ computed for a block of rows at a time, so no draws x rows array is ever held.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -15,26 +15,19 @@ import jax
 import numpy as np
 import pandas as pd
 from jax import Array
-from numpy.typing import NDArray
 from scipy.special import logit, ndtr
 
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import block_size
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.core.rows import pad_rows
-from jaxord.core.threads import on_all_cores
-from jaxord.core.tracing import as_data, evolve, sum_by_scan
+from jaxord.core.tracing import as_data, sum_by_scan
 from jaxord.errors import InputError
+from jaxord.results.blocks import Floats, map_blocks, needed_for
 
-Floats = NDArray[np.float64]
 Quantity = Callable[[Problem, Params], Array]
 Scale = Literal["identity", "log", "logit"]
 COLUMNS = ["estimate", "sd", "lower", "upper"]
-
-_BLOCK_CELLS = 1 << 20
-_NODES = 10
-"""An allowance for integration, in judging whether a job is small."""
 
 
 def tail_shares(prob: float) -> tuple[float, float]:
@@ -60,10 +53,10 @@ class Draws:
         return self
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(as_data(quantity), *_needed(problem, self.points), mean=False))
+        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.points), mean=False))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(as_data(quantity), *_needed(problem, self.points), mean=True))
+        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.points), mean=True))
 
     def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
         """The spread of a function of other quantities."""
@@ -170,7 +163,7 @@ class Asymptotic:
         return self
 
     def spread(self, quantity: Quantity, problem: Problem) -> Floats:
-        problem, points = _needed(problem, self.points)
+        problem, points = needed_for(problem, self.points)
         return np.asarray(_differentiate(jax.tree_util.Partial(_of_flat, as_data(quantity), problem), (points.T,)))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
@@ -234,23 +227,6 @@ def _quantiles(spread: Floats, shares: tuple[float, ...]) -> list[Floats]:
     return [np.where(np.isnan(ordered[..., -1]), np.nan, value) for value in values]
 
 
-def _needed(problem: Problem, points: Floats) -> tuple[Problem, Floats]:
-    """Without the effects of groups that have no row here, so that a block costs the same however many there are."""
-    if points.shape[1] <= problem.num_params or problem.num_effects <= 2 * problem.num_rows or not problem.rows.codes:
-        return problem, points
-    start, columns, codes, factors = problem.num_params, [np.arange(problem.num_params)], [], []
-    for own, factor in zip(problem.rows.codes, problem.factors, strict=True):
-        groups, inverse = np.unique(own, return_inverse=True)
-        groups = np.pad(groups, (0, min(factor.size, problem.num_rows) - len(groups)))
-        columns.append(start + (groups[:, None] * factor.terms + np.arange(factor.terms)).ravel())
-        codes.append(inverse.astype(np.int32))
-        factors.append(factor._replace(size=len(groups)))
-        start += factor.size * factor.terms
-    return evolve(problem.with_rows(codes=tuple(codes)), factors=tuple(factors)), points.take(
-        np.concatenate(columns), 1
-    )
-
-
 @compiled("mean")
 def _at_draws(quantity: Quantity, problem: Problem, points: Any, mean: bool) -> Array:
     """A few draws at a time, so that temporaries stay in cache."""
@@ -258,7 +234,7 @@ def _at_draws(quantity: Quantity, problem: Problem, points: Any, mean: bool) -> 
     batches = -(-count // max(block_size(1) // (2 * problem.num_rows * problem.num_levels), 1))
     size = -(-count // batches)
     padded = jax.numpy.pad(points, [(0, batches * size - count), (0, 0)], mode="edge").reshape(batches, size, -1)
-    of_batch = jax.vmap(lambda flat: _of_flat(quantity, problem, flat))
+    of_batch: Callable[[Array], Array] = jax.vmap(lambda flat: _of_flat(quantity, problem, flat))
     if mean:
         shares = ((np.arange(batches * size) < count) / count).reshape(batches, size)
         return sum_by_scan(lambda batch: jax.numpy.tensordot(batch[0], of_batch(batch[1]), 1), (shares, padded))
@@ -278,30 +254,16 @@ def _differentiate(function: Callable[..., Array], spreads: tuple[Any, ...]) -> 
     return jax.numpy.concatenate([value[..., None], slopes], -1)
 
 
-def row_blocks(problem: Problem, cells_per_row: int) -> Iterator[tuple[Problem, int]]:
-    """Blocks of one size, a power of two so that it rarely compiles, and the real rows in each."""
-    size = 1 << min(max(_BLOCK_CELLS // cells_per_row, 1).bit_length() - 1, max(problem.num_rows - 1, 15).bit_length())
-    for start in range(0, problem.num_rows, size):
-        rows = jax.tree.map(lambda a, start=start: a[start : start + size], problem.rows)
-        yield evolve(problem, rows=pad_rows(rows, size), weighted=True), len(rows.y)
-
-
-def by_row(compute: Callable[[Problem], Floats], problem: Problem, cells_per_row: int) -> Floats:
-    """`compute` for every block, in any order and in any thread."""
-    with sized_for(_NODES * problem.num_rows * cells_per_row):
-        return np.concatenate([*on_all_cores(lambda b: compute(b[0])[: b[1]], row_blocks(problem, cells_per_row))])
-
-
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
     """The spread of a quantity's weighted sum over the rows."""
     weighted = jax.tree_util.Partial(_weighted_sum, as_data(quantity))
-    cells = len(uncertainty.points) * problem.num_levels
-    with sized_for(_NODES * problem.num_rows * cells):
-        return np.asarray(sum(on_all_cores(lambda b: uncertainty.spread(weighted, b[0]), row_blocks(problem, cells))))
+    # Draws are taken a few at a time, but derivatives all at once.
+    cells = len(uncertainty.points) * (problem.num_levels if isinstance(uncertainty, Asymptotic) else 1)
+    return np.asarray(sum(map_blocks(lambda block, _: uncertainty.spread(weighted, block), problem, cells)))
 
 
 def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array:
-    return jax.numpy.tensordot(problem.weights, quantity(problem, params), 1)
+    return jax.numpy.moveaxis(quantity(problem, params), 0, -1) @ problem.weights
 
 
 def as_table(summary: Floats, index: pd.Index) -> pd.DataFrame:

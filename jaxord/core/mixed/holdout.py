@@ -36,7 +36,7 @@ def _gather_up(values: Array, inner: Array, outer: Array, size: int) -> Array:
 
 def _one_level(problem: Problem, params: Params, roots: Roots, nodes: int | None = None) -> Array:
     modes = find_modes(problem, params, roots, no_effects(problem))
-    return log_marginals(problem, params, roots, modes, nodes or max(default_nodes(problem), 2))[0]
+    return log_marginals(problem, params, roots, modes, nodes or max(default_nodes(problem), 2), order=0)[0]
 
 
 def _two_levels(problem: Problem, params: Params, roots: Roots) -> Array:

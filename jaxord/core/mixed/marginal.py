@@ -52,7 +52,7 @@ def log_marginals(
     problem: Problem, params: Params, roots: Roots, modes: Effects, nodes: int, order: int = 1
 ) -> list[Array]:
     """The log marginal likelihood, shared out among each factor's groups. Its first `order` derivatives are exact."""
-    _, gradient, curvature = expand_effects(problem, params, roots, modes)
+    log_prob, gradient, curvature = expand_effects(problem, params, roots, modes)
     # A Newton step from the mode goes nowhere, but carries the mode's derivatives.
     fixed = Precision.of(problem, *jax.lax.stop_gradient((roots, curvature)))
     for _ in range(order):

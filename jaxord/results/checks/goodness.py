@@ -27,11 +27,12 @@ from jaxord.frames.columns import in_bins
 from jaxord.frames.limits import check_output
 from jaxord.frames.table import column_names
 from jaxord.results.averaging import NO_EFFECT, Averaging, with_rule
+from jaxord.results.blocks import Floats, by_row, map_blocks
 from jaxord.results.display import Described, Description
 from jaxord.results.precision import host_generator
 from jaxord.results.predictions import level_scores, pooled_levels, pooled_probabilities
 from jaxord.results.simulation import draw_counts, parameter_sets, whole_weights
-from jaxord.results.uncertainty import Asymptotic, Floats, by_row, row_blocks, tail_shares
+from jaxord.results.uncertainty import Asymptotic, tail_shares
 
 FITTED = "fitted mean"
 _GROUPS, _MOST_VALUES = 5, 8
@@ -127,12 +128,12 @@ def _simulate(
 ) -> tuple[Floats, Floats, Floats]:
     """(cells, levels, 1 + replicates) tables, the observed first: plain and adjusted. Then the expected counts."""
     problem, cells, observed, pooling, rule = sample
-    sets, rng = parameter_sets(averaging, problem, replicates, key), host_generator(key, "goodness of fit")
-    pointers = np.arange(0, cells.size + 1, cells.shape[1])
-    membership = sparse.csr_array((np.ones(cells.size), cells.ravel(), pointers))
-    totals, start = [np.zeros(())] * 4, 0
-    for block, count in row_blocks(problem, max(replicates, len(tangent.points)) * problem.num_levels):
-        rows, units = slice(start, start := start + count), np.asarray(block.weights)[:count]
+    sets, cell_count = parameter_sets(averaging, problem, replicates, key), int(cells.max()) + 1
+
+    def of_block(block: Problem, rows: slice) -> list[Any]:
+        count, rng = rows.stop - rows.start, host_generator(key, "goodness of fit", rows.start)
+        units, (seen, own) = np.asarray(block.weights)[:count], np.unique(cells[rows], return_inverse=True)
+        membership = sparse.csc_array((np.ones(own.size), own.ravel(), np.arange(0, own.size + 1, cells.shape[1])))
         spread = tangent.spread(with_rule(pooled_probabilities, rule, pooling), block)[:count]
         simulated = draw_counts(
             rng, sets.spread(with_rule(pooled_probabilities, NO_EFFECT, pooling), block)[:count], units
@@ -141,16 +142,20 @@ def _simulate(
         means = units[:, None, None] * spread
         # The scores of the rows' own distributions: whatever their dependence, these estimate the parameters.
         scores = (spread[..., 1:] / np.maximum(spread[..., :1], 1e-300)).reshape(-1, spread.shape[-1] - 1).T
-        parts = [membership[rows].T @ part.reshape(count, -1) for part in (counts, means)]
-        parts += [scores @ part.reshape(scores.shape[1], -1) for part in (counts, means[..., 1:])]
-        totals = [total + part for total, part in zip(totals, parts, strict=True)]
+        in_cells = membership @ np.concatenate([counts, means], -1).reshape(count, -1)
+        return [seen, in_cells, scores @ np.concatenate([counts, means[..., 1:]], -1).reshape(scores.shape[1], -1)]
 
-    tables, means = (total.reshape(len(total), pooling.shape[1], -1) for total in totals[:2])
+    points = len(tangent.points)
+    in_cells, in_scores = np.zeros((cell_count, pooling.shape[1], 1 + replicates + points)), np.zeros(())
+    for seen, part, scored in map_blocks(of_block, problem, max(replicates, points) * problem.num_levels):
+        in_cells[seen] += part.reshape(len(seen), *in_cells.shape[1:])
+        in_scores = in_scores + scored
+    (tables, means), (scores, information) = (np.split(total, [1 + replicates], -1) for total in (in_cells, in_scores))
     # The directions are in standard errors. One that the rows' own distributions hardly see, such as an SD
     # that is known from the clusters, moves no table enough to matter, and removing it would cost power.
-    information, directions = np.linalg.eigh(totals[3])
+    information, directions = np.linalg.eigh(information)
     seen = information > 0.01
-    steps = (directions[:, seen] / information[seen]) @ (directions[:, seen].T @ totals[2])
+    steps = (directions[:, seen] / information[seen]) @ (directions[:, seen].T @ scores)
     return tables, tables - means[..., 1:] @ steps, means[..., 0]
 
 

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from jaxord.core.structure import span
 from jaxord.errors import FitError, InputError, warn
 from jaxord.frames import ModelFrame
+from jaxord.results.blocks import Floats
 from jaxord.results.checks.likelihood_ratios import highest_loglik, ratio_test
 from jaxord.results.estimability import check_posterior
 from jaxord.results.loo import leave_one_out, standard_error
 from jaxord.results.maximum_likelihood import maximize
 from jaxord.results.sampling import sample
-from jaxord.results.uncertainty import COLUMNS, Asymptotic, Draws, Floats, Uncertainty, as_table
+from jaxord.results.uncertainty import COLUMNS, Asymptotic, Draws, Uncertainty, as_table
 
 Mask = NDArray[np.bool_]
 """Over the columns of the design."""

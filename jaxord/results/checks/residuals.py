@@ -18,8 +18,8 @@ from jaxord.core.problem import MAX_UNITS, Problem
 from jaxord.errors import InputError, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.results.averaging import Averaging, tails, with_rule
+from jaxord.results.blocks import Floats, by_row
 from jaxord.results.precision import host_generator, in_double_precision
-from jaxord.results.uncertainty import Floats, by_row
 
 _DRAWS = 200
 

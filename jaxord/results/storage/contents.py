@@ -12,8 +12,9 @@ from jaxord.frames import ModelFrame, build_frame
 from jaxord.frames.table import NOTE, require_columns
 from jaxord.frames.trusted import check_trusted
 from jaxord.results import inference_data
+from jaxord.results.blocks import Floats
 from jaxord.results.storage import values
-from jaxord.results.uncertainty import Asymptotic, Draws, Floats, Resampled, Uncertainty, draws_of
+from jaxord.results.uncertainty import Asymptotic, Draws, Resampled, Uncertainty, draws_of
 
 _SAMPLERS = ("gibbs", "albert-chib", "nuts", "prior")
 
