@@ -9,16 +9,14 @@ from benchmarks.clock import peak_memory, timed, versions
 
 _, WIDTH, SHARES, _ = workloads.SHAPES["million"]
 OF_A_FIT = {
-    "summary": jo.Fit.summary,
     "predict_proba": jo.Fit.predict_proba,
-    "predict, mean": lambda fit: fit.predict(kind="mean"),
-    "contrast": lambda fit: fit.contrast("x0"),
+    "predict": jo.Fit.predict,
     "loo": jo.Fit.loo,
     "random_effects": jo.Fit.random_effects,
 }
 # name: the shape of the data, the method, and what is then asked of the fit
 JOBS = {
-    "million": ((10**6, WIDTH, SHARES, ()), "gibbs", ["summary", "predict_proba", "predict, mean", "contrast", "loo"]),
+    "million": ((10**6, WIDTH, SHARES, ()), "gibbs", ["predict_proba", "loo", "predict"]),
     "million-mle": ((10**6, WIDTH, SHARES, ()), "mle", []),
     "ten-million-mle": ((10**7, WIDTH, SHARES, ()), "mle", []),
     "10000-groups": ((40_000, 4, SHARES, (10_000,)), "gibbs", ["random_effects"]),
@@ -34,7 +32,7 @@ def run(job, seed):
 
     shape, method, asked = JOBS[job]
     data = workloads.simulate(*shape, seed)
-    fit = measure("Model and fit", lambda: jo.Model(workloads.formula(data), data, link="probit").fit(method))
+    fit = measure("Model and fit", lambda: jo.Model(workloads.formula(data), data).fit(method))
     for name in asked:
         measure(name, lambda name=name: OF_A_FIT[name](fit))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpyro.diagnostics import effective_sample_size
-from scipy import special, stats
+from scipy import interpolate, special, stats
 
 FAMILIES = ("cumulative", "sequential", "adjacent")
 NOISE = {
@@ -68,7 +68,13 @@ def describe(values, mass):
     mean = values @ mass
     distinct, which = np.unique(values.round(10), return_inverse=True)
     at = np.bincount(which, mass)
-    lower, upper = np.interp([0.025, 0.975], np.cumsum(at) - at / 2, distinct)
+    below = np.cumsum(at) - at / 2
+    if len(distinct) < 1000:
+        # The values run along one axis of the grid, in steps too coarse for straight lines.
+        steps, fine = np.arange(len(at)), np.linspace(0, len(at) - 1, 20_000)
+        below = at[0] / 2 + interpolate.CubicSpline(steps, at).antiderivative()(fine)
+        distinct = interpolate.CubicSpline(steps, distinct)(fine)
+    lower, upper = np.interp([0.025, 0.975], below, distinct)
     return {"mean": mean, "sd": np.sqrt(np.square(values - mean) @ mass), "q025": lower, "q975": upper}
 
 

@@ -47,9 +47,15 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """`jax.jit` that keeps the function's type, with the named arguments static."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
-        nested = jax.jit(function, static_argnames=static)
+        @functools.wraps(function)
+        def exactly(*args: P.args, **kwargs: P.kwargs) -> T:
+            # A GPU would otherwise round single-precision products to about three digits.
+            with jax.default_matmul_precision("highest"):
+                return function(*args, **kwargs)
+
+        nested = jax.jit(exactly, static_argnames=static)
         outermost = {
-            name: jax.jit(function, static_argnames=static, compiler_options=options)
+            name: jax.jit(exactly, static_argnames=static, compiler_options=options)
             for name, options in _OPTIONS.items()
         }
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 _BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
-_MANTISSA_BITS, _TERMS = 52, 10
+_MANTISSA_BITS, _BIAS, _TERMS = 52, 1023, 10
 
 
 def log(x: Array) -> Array:
@@ -34,7 +34,10 @@ def _series(x: Array, less_one: Array) -> Array:
     """log x = e log 2 + 2 atanh((m - 1) / (m + 1)), where x = 2^e m and m is within a factor sqrt(2) of one."""
     bits = x.view(np.int64)
     exponent = (bits - _BITS_OF_ROOT_HALF) >> _MANTISSA_BITS
-    excess = jnp.where(exponent == 0, less_one, (bits - (exponent << _MANTISSA_BITS)).view(x.dtype) - 1)
+    mantissa = (bits - (exponent << _MANTISSA_BITS)).view(x.dtype)
+    # This adds zero, and a derivative: inside a loop, JAX takes higher ones without the rule below.
+    shrink = ((_BIAS - exponent).clip(1, 2 * _BIAS) << _MANTISSA_BITS).view(x.dtype)
+    excess = jnp.where(exponent == 0, less_one, mantissa - 1 + (x - jax.lax.stop_gradient(x)) * shrink)
     ratio, tail = excess / (excess + 2), jnp.zeros_like(x)
     for k in range(_TERMS, 0, -1):
         tail = (tail + 2 / (2 * k + 1)) * (ratio * ratio)

@@ -18,6 +18,7 @@ from jaxord.core.mixed.posterior import approximate_any
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior
 from jaxord.core.problem import Problem, check_problem
+from jaxord.core.tracing import to_device
 from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.independence import Held, independence_step, independence_steps
 from jaxord.gibbs.mixed import MixedBlocked
@@ -63,7 +64,7 @@ class Blocked(NamedTuple):
 def blocked(problem: Problem) -> Blocked | MixedBlocked:
     """The collapsed sampler, for every family and link."""
     check_problem(problem)
-    return blocked_unpadded(problem.padded())
+    return blocked_unpadded(to_device(problem.padded()))
 
 
 def blocked_unpadded(problem: Problem) -> Blocked | MixedBlocked:

@@ -22,7 +22,7 @@ from jaxord.core.priors import Priors
 from jaxord.core.problem import Problem, check_problem
 from jaxord.core.status import Status
 from jaxord.core.structure import ties
-from jaxord.core.tracing import evolve
+from jaxord.core.tracing import evolve, to_device
 from jaxord.errors import InputError
 from jaxord.mle.objective import Objective
 from jaxord.mle.report import report
@@ -76,7 +76,7 @@ def fit(
     check_problem(problem)
     check_count("max_iterations", max_iterations, 1)
     problem = problem if penalized else evolve(problem, priors=Priors())
-    problem, nodes = problem.padded(), quadrature_nodes(problem, quadrature)
+    problem, nodes = to_device(problem.padded()), quadrature_nodes(problem, quadrature)
     with sized_for(newton_cost(problem, nodes)):
         return _fit(problem, nodes, max_iterations, bool(penalized))
 

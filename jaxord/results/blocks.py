@@ -48,7 +48,8 @@ def joined(pieces: Iterator[Any], rows: int) -> NDArray[Any]:
     whole, start = None, 0
     for piece in pieces:
         whole = np.empty((rows, *piece.shape[1:]), piece.dtype) if whole is None else whole
-        whole[start : (start := start + len(piece))] = piece[: rows + len(piece) - start]
+        whole[start : start + len(piece)] = piece[: rows - start]
+        start += len(piece)
     assert whole is not None
     return whole
 

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import oracle
 import pytest
 
 import jaxord as jo
@@ -93,3 +94,11 @@ def test_wrong_traced_values_never_give_a_number():
 def test_wrong_arguments_are_refused_by_jaxord_itself(call):
     with pytest.raises(jo.InputError):
         call()
+
+
+@pytest.mark.parametrize("link", oracle.NOISE)
+def test_a_cumulative_probability_rises_through_a_cut_of_exactly_zero(link, x64):
+    slope = jax.grad(
+        lambda cut: core.marginalize(0.0, cut[None], jo.effects.Discrete([0], [1]), link=link).cumulative[0]
+    )
+    assert slope(0.0) == pytest.approx(oracle.NOISE[link].pdf(0))

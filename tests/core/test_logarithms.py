@@ -21,3 +21,11 @@ def test_the_ends_of_their_ranges(x64):
     )
     np.testing.assert_array_equal(jax.jit(log1p)(np.array([-1, 0, np.inf, -2])), [-np.inf, 0, np.inf, np.nan])
     assert jax.grad(jax.grad(log1p))(1.0) == -0.25
+
+
+def test_second_derivatives_inside_a_loop(x64):
+    def squares(x):
+        return jax.lax.map(lambda each: log(each) ** 2, x).sum()
+
+    x = np.array([1e-30, 0.2, 1.1, 40])
+    np.testing.assert_allclose(np.diag(jax.hessian(squares)(x)), 2 * (1 - np.log(x)) / x**2, rtol=1e-13)
