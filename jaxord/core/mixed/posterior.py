@@ -16,12 +16,14 @@ from jaxord.core.derivatives import Expansion
 from jaxord.core.likelihood import newton_cost, row_log_probs
 from jaxord.core.mixed.covariance import Roots, covariances, free_from_roots, log_lkj, roots_from_free
 from jaxord.core.mixed.guide import Guide
-from jaxord.core.mixed.marginal import expand_marginal
+from jaxord.core.mixed.marginal import default_nodes, expand_marginal
 from jaxord.core.mixed.modes import Effects, apply, find_modes, log_det, no_effects, squared_norm, with_effects
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior, approximate, approximate_by
 from jaxord.core.prior_density import log_sd_prior
 from jaxord.core.problem import Problem
+
+_MANY_GROUPS = 20_000
 
 
 class Point(NamedTuple):
@@ -120,11 +122,13 @@ def approximate_any(problem: Problem) -> tuple[Posterior | MixedPosterior, Gauss
 
 @compiled()
 def approximate_mixed(problem: Problem) -> tuple[MixedPosterior, Gaussian]:
-    """The posterior, and a normal for its position from the mode of the Laplace marginal."""
+    """The posterior, and a normal for its position from the mode of the marginal."""
     to_roots = functools.partial(roots_from_free, problem.factors)
+    # With very many groups, Laplace's bias is several standard errors, and few proposals would be accepted.
+    nodes = min(default_nodes(problem), 5) if problem.factors[0].size > _MANY_GROUPS else 1
 
     def expand(standard: Problem, flat: Array) -> Expansion:
-        return expand_marginal(standard, flat, to_roots, 1)
+        return expand_marginal(standard, flat, to_roots, nodes)
 
     fixed, gaussian = approximate_by(problem, expand, _log_covariance_prior)
     params, roots = fixed.standard_params(gaussian.center), to_roots(problem.unpack(gaussian.center)[1])
