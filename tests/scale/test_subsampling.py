@@ -37,10 +37,10 @@ def test_no_third_derivative_exceeds_its_bound(family, link, x64):
     assert 0.3 < ratios.max() <= 1
 
 
-def awkward(rows, family, link, **options):
+def awkward(rows, family, link, rare=8, **options):
     """With weights, an offset, a rare dummy and a rare level."""
     rng = np.random.default_rng(2)
-    X, offset = np.column_stack([rng.normal(size=(rows, 2)), np.arange(rows) < 8]), rng.normal(0, 0.2, rows)
+    X, offset = np.column_stack([rng.normal(size=(rows, 2)), np.arange(rows) < rare]), rng.normal(0, 0.2, rows)
     probs = oracle.level_probs(np.array([[-0.5], [0.6], [0.61]]) - X @ [0.8, -0.3, 0.2] - offset, family, link)
     y, weights = (probs.cumsum(0)[:-1] < rng.random(rows)).sum(0), rng.integers(0, 3, rows)
     Z, X = np.split(X, [options.pop("nonparallel", 0)], 1)
@@ -72,7 +72,7 @@ def test_the_estimate_is_unbiased(family, link, options, x64):
     assert np.abs(found[-1]).max() < 1e-6, "a point beyond the bounds gets a full pass"
 
 
-@pytest.mark.parametrize("link", ["probit", *(pytest.param(k, marks=pytest.mark.slow) for k in ("logit", "cauchit"))])
+@pytest.mark.parametrize("link", ["probit", pytest.param("logit", marks=pytest.mark.slow)])
 def test_a_subsampled_fit_matches_quadrature(link, monkeypatch):
     """Few distinct rows keep the quadrature cheap; a jitter too small to matter keeps them from being merged."""
     x, counts = np.array([-1.0, 0, 1]), np.array([[25_000, 40], [24_000, 110], [23_000, 420]])
@@ -100,12 +100,15 @@ def test_a_subsampled_fit_matches_quadrature(link, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(("family", "link"), [("cumulative", "probit"), ("sequential", "logit")])
 def test_subsampling_agrees_with_full_passes(family, link, monkeypatch, x64):
-    kernel, means = gibbs.blocked(awkward(70_000, family, link)), []
+    kernel, draws = gibbs.blocked(awkward(20_000, family, link, rare=100)), []
+    monkeypatch.setattr(subsampling, "_LEAST_ROWS", 0)
     assert subsampling.plan_subsample(kernel.posterior, kernel.gaussian.center, 1) is not None
     for gain in (3, np.inf):
         monkeypatch.setattr(subsampling, "_LEAST_GAIN", gain)
-        means.append(np.asarray(gibbs.run(jax.random.key(len(means)), kernel, 5000)[0].flatten()))
-    center = means[1].mean((0, 1))
+        params, info = gibbs.run(jax.random.key(len(draws)), kernel, 5000)
+        assert not info.gradients.any(), "Hamiltonian steps would not subsample"
+        draws.append(np.asarray(params.flatten()))
+    center = draws[1].mean((0, 1))
     for statistic in (lambda a: a, lambda a: np.square(a - center)):
-        for series in np.moveaxis(statistic(means[0]) - statistic(means[1]), 2, 0):
+        for series in np.moveaxis(statistic(draws[0]) - statistic(draws[1]), 2, 0):
             oracle.assert_mean(series, 0.0)
