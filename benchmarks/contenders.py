@@ -15,14 +15,14 @@ def _model(data):
     return jo.Model(workloads.formula(data), data, link="probit")
 
 
-def _for_a_second(sample):
+def _for_a_second(sample, work=least_ess):
     """A repeat of `sample(draws)` that lasts at least a second, so with nothing left to compile."""
     draws = 1000
     while True:
         sample(draws)
         values, seconds = timed(lambda draws=draws: sample(draws))
         if seconds["wall"] >= 1:
-            return seconds | {"work": least_ess(values)}
+            return seconds | {"work": work(values)}
         draws *= max(2, int(1.2 / seconds["wall"]))
 
 
@@ -55,15 +55,15 @@ def albert_chib(data, chains):
     import warnings
 
     warnings.simplefilter("ignore")  # it will not converge; only its iterations are counted
-    model, draws = _model(data), max(2_000_000 // len(data), 250)
-    model.fit("albert-chib", draws=10, chains=chains, warmup=0)
-    seconds = timed(lambda: model.fit("albert-chib", draws=draws, chains=chains, warmup=0))[1]
-    return seconds | {"work": draws * chains}
+    model = _model(data)
+    return _for_a_second(
+        lambda draws: model.fit("albert-chib", draws=draws, chains=chains, warmup=0).params.coef[..., 0], np.size
+    )
 
 
 def mle(data, chains, **options):
     _model(data).fit("mle", **options)
-    return median_time(lambda: _model(data).fit("mle", **options), 3)
+    return median_time(lambda: _model(data).fit("mle", **options), 3 if len(data) > 1e5 else 7)
 
 
 def laplace(data, chains):

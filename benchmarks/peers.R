@@ -25,6 +25,6 @@ fit <- switch(arguments[1],
 # Quick fits are repeated, and the first call, which loads the package, is not counted.
 package <- c(orm = "rms", clm = "ordinal", clm_loop = "ordinal", clmm = "ordinal", mcmcpack = "MCMCpack")[[arguments[1]]]
 invisible(suppressMessages(loadNamespace(package)))
-times <- replicate(if (package == "MCMCpack" || length(factors) || nrow(data) > 1e5) 1 else 4, system.time(fit()))
+times <- replicate(if (package == "MCMCpack" || length(factors) || nrow(data) > 1e5) 1 else 7, system.time(fit()))
 cat(sprintf('{"wall": %f, "cpu": %f, "work": %d}\n', median(times["elapsed", ]),
             median(times["user.self", ] + times["sys.self", ]), switch(arguments[1], mcmcpack = iterations, clm_loop = 250, 1)))

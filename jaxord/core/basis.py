@@ -9,6 +9,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 
+from jaxord.core.likelihood import block_size, map_over_blocks, sum_over_blocks
 from jaxord.core.mixed.covariance import Roots, sd_and_corr
 from jaxord.core.numerics import epsilon
 from jaxord.core.params import Params
@@ -17,6 +18,7 @@ from jaxord.core.rows import Rows
 from jaxord.core.tracing import evolve
 
 _NEAR = 12
+_MANY_CELLS = 1 << 22
 
 
 class Basis(NamedTuple):
@@ -95,20 +97,28 @@ def _transform_slopes(matrix: Array, params: Params) -> tuple[Array, Array]:
 def standardize(problem: Problem) -> tuple[Problem, Basis]:
     """The same likelihood in predictors with mean zero and identity covariance."""
     X, Z, W, offset, y, weights, codes, designs, scale_design, copies = problem.rows
-    used = weights > 0
-    share = weights / weights.sum()
-    design = jnp.concatenate([Z, X], 1)
-    center, mean_offset = share @ design, share @ offset
-    design, mix, unmix = _whiten(design - center, share, True)
+    share = weights / (total := weights.sum())
+    center, mean_offset = jnp.append(share @ Z, share @ X), share @ offset
     scale_center = (share @ W) * (not problem.scaled_offset)
     W, scale_mix, scale_unmix = _whiten(W - scale_center, share, True)
+    offset -= mean_offset
+
+    def centered(rows: Rows) -> Array:
+        return jnp.concatenate([rows.Z, rows.X], 1) - center
 
     # A row without weight could still turn a sum into NaN, if it lies far out or where curves cross.
     # Such rows move to the mean row. The others stay, so that the derivative in their weight is right.
-    offset -= mean_offset
-    near = jnp.square(design).sum(1) + jnp.square(W).sum(1) + offset * offset < _NEAR**2
-    used |= near & (not problem.can_cross)
-    design, W = (jnp.where(used[:, None], part, 0) for part in (design, W))
+    def whitened(rows: Rows) -> tuple[Array, Array]:
+        design = centered(rows) @ unmix
+        near = jnp.square(design).sum(1) + jnp.square(rows.W).sum(1) + jnp.square(rows.offset) < _NEAR**2
+        used = (rows.weights > 0) | (near & (not problem.can_cross))
+        return jnp.where(used[:, None], design, 0), used
+
+    # A large design goes by blocks, so that it is copied only once.
+    block = max(block_size(center.size), 4 * center.size) if problem.num_rows * center.size > _MANY_CELLS else None
+    mix, unmix = _mixing(sum_over_blocks(lambda rows: _moments(centered(rows), rows.weights / total), problem, block))
+    design, used = map_over_blocks(whitened, problem.with_rows(W=W, offset=offset), block)
+    W = jnp.where(used[:, None], W, 0)
     weights = jnp.where(used, weights, jax.lax.stop_gradient(weights))
 
     # Terms may be mixed only where they can correlate, and not if the user's priors speak of them one by one.
@@ -129,12 +139,19 @@ def standardize(problem: Problem) -> tuple[Problem, Basis]:
 
 def _whiten(design: Array, share: Array, linked: ArrayLike) -> tuple[Array, Array, Array]:
     """The design with unit second moments, and none between `linked` columns; then `mix` and `unmix`."""
-    if not design.size:
-        return design, design[:0], design[:0]
-    moments = jnp.where(linked, design.T @ (share[:, None] * design), 0)
+    mix, unmix = _mixing(jnp.where(linked, _moments(design, share), 0))
+    return design @ unmix, mix, unmix
+
+
+def _moments(design: Array, share: Array) -> Array:
+    return design.T @ (share[:, None] * design)
+
+
+def _mixing(moments: Array) -> tuple[Array, Array]:
+    if not moments.size:
+        return moments, moments
     # The floor only matters for collinear columns, which then come out as nearly zero.
     variance = jnp.diag(moments)
     floor = jnp.where(variance > 0, (8 + len(moments)) * epsilon(moments) * variance, 1)
     mix = jnp.linalg.cholesky(moments + jnp.diag(floor)).T
-    unmix = solve_triangular(mix, jnp.eye(len(mix), dtype=mix.dtype))
-    return design @ unmix, mix, unmix
+    return mix, solve_triangular(mix, jnp.eye(len(mix), dtype=mix.dtype))

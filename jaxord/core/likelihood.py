@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.distribution import look_up
+from jaxord.core.numerics import computed_once
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows, pad_rows
@@ -26,8 +27,7 @@ def random_parts(rows: Rows, effects: tuple[Array, ...]) -> list[Array]:
 def _random_part(codes: Array, design: Array, values: Array) -> Array:
     terms = (jnp.take(values[:, j], codes, mode="clip") * design[:, j] for j in range(design.shape[1]))
     # Fused with this look-up, the link would not be vectorised.
-    part: Array = jax.lax.optimization_barrier(functools.reduce(jnp.add, terms))
-    return part
+    return computed_once(functools.reduce(jnp.add, terms))
 
 
 def linear_predictor(rows: Rows, params: Params) -> Array:
@@ -85,14 +85,19 @@ def sum_over_blocks(function: Callable[[Rows], T], problem: Problem, block: int 
     return total
 
 
-def map_over_blocks(function: Callable[[Rows], Array], problem: Problem, block: int) -> Array:
-    """The same for a function with one value per row."""
+def map_over_blocks(function: Callable[[Rows], T], problem: Problem, block: int | None) -> T:
+    """The same for a function whose results lead with the rows."""
+    if block is None:
+        return function(problem.rows)
 
-    def joined(rows: Rows) -> Array:
-        values: Array = jax.lax.map(function, _blocks(rows, block))
-        return values.ravel()[: len(rows.y)]
+    def joined(pieces: T, size: int) -> T:
+        whole: T = jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:size], pieces)
+        return whole
 
-    return on_each_device(problem.mesh, joined, _evened(problem)).ravel()[: problem.num_rows]
+    def of_device(rows: Rows) -> T:
+        return joined(jax.lax.map(function, _blocks(rows, block)), len(rows.y))
+
+    return joined(on_each_device(problem.mesh, of_device, _evened(problem)), problem.num_rows)
 
 
 def _evened(problem: Problem) -> Rows:

@@ -1,5 +1,6 @@
 """The data of an ordinal regression: its arrays, their checks and their padding."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from jaxord.core.distribution import check_codes
 from jaxord.core.groups import Groups
 from jaxord.core.tracing import as_array, is_concrete, namespace, to_host
 from jaxord.errors import InputError
+
+_ALIGNMENT, _MANY_VALUES = 64, 1 << 16
 
 
 class Rows(NamedTuple):
@@ -46,10 +49,19 @@ def pad_rows(rows: Rows, size: int) -> Rows:
     extra, xp = size - len(rows.y), namespace(rows)
     if not extra:
         return rows
-    padded: Rows = jax.tree.map(
-        lambda a: xp.concatenate([a, xp.broadcast_to(a[-1], (extra, *a.shape[1:]))]), to_host(rows)
-    )
+
+    def extended(a: Any) -> Any:
+        room = {"out": _aligned((size, *a.shape[1:]), a.dtype)} if xp is np and a.size > _MANY_VALUES else {}
+        return xp.concatenate([a, xp.broadcast_to(a[-1], (extra, *a.shape[1:]))], **room)
+
+    padded: Rows = jax.tree.map(extended, to_host(rows))
     return padded._replace(weights=xp.pad(rows.weights, (0, extra)))
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """An empty array that JAX can use on a CPU without making a copy."""
+    raw = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % _ALIGNMENT)
 
 
 def checked_rows(

@@ -10,6 +10,7 @@ from jaxord.core.distribution import look_up
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames.arguments import nonparallel_columns, plain_terms, terms_as_text
+from jaxord.frames.blas import blas_for
 from jaxord.frames.design import Design
 from jaxord.frames.formula import expression_variables, parse_formula, variables
 from jaxord.frames.grouping import build_groupings, lies_within
@@ -65,8 +66,9 @@ def build_frame(
     scales, W = Design.build(scale_terms, frame) if scale_terms else (None, matrix[:, :0])
     if response.is_table:
         matrix, W, offset = matrix[response.row], W[response.row], offset[response.row]
-    check_columns(matrix, response.weight, design.names)
-    check_columns(W, response.weight, scale_names(scales))
+    with blas_for(matrix.shape[1]):
+        check_columns(matrix, response.weight, design.names)
+        check_columns(W, response.weight, scale_names(scales))
 
     groupings = build_groupings(parsed.random, frame)
     groups = [grouping.checked(frame, response.row, response.weight, matrix) for grouping in groupings]

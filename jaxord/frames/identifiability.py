@@ -11,6 +11,7 @@ from jaxord.errors import InputError, listing
 
 # The share of a column's variance that the columns before it must leave unexplained.
 _LEAST_RESIDUAL = 1e-12
+_BLOCK_ROWS = 4096
 
 
 def check_columns(matrix: NDArray[np.float64], weights: NDArray[np.float64], names: Sequence[str]) -> None:
@@ -20,8 +21,8 @@ def check_columns(matrix: NDArray[np.float64], weights: NDArray[np.float64], nam
     if not weights.all():
         matrix = matrix[weights > 0]
     mean = matrix.mean(0)
-    centered = matrix - mean
-    cov = centered.T @ centered / len(matrix)
+    blocks = np.array_split(matrix, max(len(matrix) // max(_BLOCK_ROWS, len(names)), 1))
+    cov = sum(centered.T @ centered for centered in (block - mean for block in blocks)) / len(matrix)
     sd = np.sqrt(np.diag(cov))
     if suspects := np.flatnonzero(sd <= 1e-9 * np.abs(mean)).tolist():
         spans = np.ptp(matrix[:, suspects], axis=0)

@@ -12,17 +12,21 @@ from jaxord.core.tracing import evolve
 
 # With fewer repeats than this, looking at the remaining columns would cost more than it saves.
 _WORTHWHILE = 0.9
+_GLANCE = 64
 
 
 def merge_rows(problem: Problem) -> tuple[Problem, NDArray[np.intp]]:
     """The problem on its distinct rows, and where each original row went."""
-    rows = problem.rows
+    rows, most = problem.rows, _WORTHWHILE * problem.num_rows
     group: Any = np.zeros(problem.num_rows, np.intp)
     for array in jax.tree.leaves(rows._replace(weights=None)):  # type: ignore[arg-type]
         for column in np.atleast_2d(array.T):
+            # A column that settles it alone is far quicker to sort than to hash.
+            if len(np.unique(column[:_GLANCE])) == _GLANCE and len(np.unique(column)) > most:
+                return problem, np.arange(problem.num_rows)
             codes, values = pd.factorize(column)
             group, distinct = pd.factorize(group * len(values) + codes) if group.any() else (codes, values)
-            if len(distinct) > _WORTHWHILE * problem.num_rows:
+            if len(distinct) > most:
                 return problem, np.arange(problem.num_rows)
     representative = np.empty(len(distinct), np.intp)
     representative[group] = np.arange(problem.num_rows)

@@ -18,6 +18,7 @@ from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import newton_cost
 from jaxord.core.mixed.modes import no_effects
+from jaxord.core.numerics import computed_once
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior, approximate
 from jaxord.core.prior_density import log_prior_parts, log_sd_prior
@@ -77,8 +78,7 @@ class AlbertChib(NamedTuple):
         def log_prior(params: Params) -> tuple[Array, Array]:
             return log_prior_parts(problem, basis, params)
 
-        # The barrier stops XLA from drawing them again inside each step that reads them.
-        latent = jax.lax.optimization_barrier(draw_latent(latent_key, problem, params))
+        latent = computed_once(draw_latent(latent_key, problem, params))
         infos = []
         for f in range(len(problem.factors)):
             params = intercept_step(keys[2 * f], problem, f, latent, params)

@@ -15,6 +15,7 @@ from jax import Array
 from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import linear_predictor, row_cuts
 from jaxord.core.mixed.posterior import GivenEffects
+from jaxord.core.numerics import computed_once
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior
 from jaxord.core.prior_density import log_prior_parts, log_sd_prior
@@ -46,7 +47,7 @@ def latent(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Non
         raise InputError("Latent values need one row per unit: repeat the rows instead of weighting them.")
     values = draw_latent(key, sweep.problem_at(state.own), state.params)
     # The barrier stops XLA from drawing them again inside each step that reads them.
-    return state._replace(latent=jax.lax.optimization_barrier(values)), None
+    return state._replace(latent=computed_once(values)), None
 
 
 def coefficients(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:

@@ -7,6 +7,7 @@ from jax.sharding import Mesh
 from jaxord.core.priors import Flat
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames import ModelFrame
+from jaxord.frames.blas import blas_for
 from jaxord.results import estimability
 from jaxord.results.fit import Fit
 from jaxord.results.maximum_likelihood import maximize
@@ -35,13 +36,16 @@ def fit_frame(
     require_choice("method", method, _OPTIONS)
     if unknown := options.keys() - set(_OPTIONS[method]):
         raise InputError(f"{method} has no option {listing(unknown)}; it takes {listing(_OPTIONS[method])}.")
-    if method == "mle":
-        return Fit(frame, method, *maximize(frame, options, mesh))
+    # The effects of all factors but the largest share a dense matrix.
+    coupled = sum(sorted(factor.size * factor.terms for factor in frame.problem.factors)[:-1])
+    with blas_for(max(frame.problem.num_params, coupled)):
+        if method == "mle":
+            return Fit(frame, method, *maximize(frame, options, mesh))
 
-    key = as_key(seed)
-    check_size(frame.problem, draws, chains, options.get("thin_effects"))
-    estimability.check_posterior(frame)
-    return Fit(frame, method, *sample(frame, method, key, draws, chains, progress, options, mesh))
+        key = as_key(seed)
+        check_size(frame.problem, draws, chains, options.get("thin_effects"))
+        estimability.check_posterior(frame)
+        return Fit(frame, method, *sample(frame, method, key, draws, chains, progress, options, mesh))
 
 
 @in_double_precision

@@ -19,7 +19,7 @@ from jaxord.core.families.base import (
 )
 from jaxord.core.links import Link
 from jaxord.core.logarithms import log1p
-from jaxord.core.numerics import vectorized
+from jaxord.core.numerics import computed_once, vectorized
 from jaxord.errors import InputError
 
 
@@ -45,7 +45,7 @@ class Adjacent:
         self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
     ) -> tuple[Array, Array, RowDerivatives]:
         t = _distances(eta, cuts, scale)
-        log_prob, log_probs = jax.lax.optimization_barrier(_normalized(_log_odds(link, t), y))
+        log_prob, log_probs = computed_once(_normalized(_log_odds(link, t), y))
         below, above = _tails(log_probs)
         # The derivative in the log odds at cut k is P(Y > k), less one if y is above it.
         residual = jnp.where(y[..., None] > jnp.arange(t.shape[-1]), -below, above)

@@ -1,5 +1,7 @@
 """The cumulative family: proportional odds, under the logit link."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -14,10 +16,25 @@ from jaxord.core.families.base import (
     running_sums,
 )
 from jaxord.core.links import Link
-from jaxord.core.numerics import vectorized
+from jaxord.core.numerics import computed_once, vectorized
+
+_FEW_CUTS = 8
 
 
 def _pick(cuts: Array, index: Array) -> Array:
+    return _choose(cuts, index) if cuts.ndim == 1 and len(cuts) <= _FEW_CUTS else _look_up(cuts, index)
+
+
+@jax.custom_jvp
+def _choose(cuts: Array, index: Array) -> Array:
+    """A chain of choices vectorises, and a look-up does not. Its derivative is only slower to compile."""
+    return functools.reduce(lambda a, k: jnp.where(index == k, cuts[k], a), range(len(cuts)), cuts[0])
+
+
+_choose.defjvp(lambda primals, tangents: (_look_up(*primals), _look_up(tangents[0], primals[1])))
+
+
+def _look_up(cuts: Array, index: Array) -> Array:
     if cuts.ndim == 1:
         return cuts.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
     shape = jnp.broadcast_shapes(cuts.shape[:-1], index.shape)
@@ -71,8 +88,7 @@ class Cumulative:
         self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
     ) -> tuple[Array, Array, RowDerivatives]:
         lower, upper, width = self._interval(y, eta, cuts, scale)
-        # Without the barrier XLA recomputes this, the dear part, for each derivative.
-        log_prob = jax.lax.optimization_barrier(link.log_interval(lower, upper, width))
+        log_prob = computed_once(link.log_interval(lower, upper, width))
         down, down_curve = end_derivatives(link, lower, log_prob, -1)
         up, up_curve = end_derivatives(link, upper, log_prob, 1)
         cut = jnp.stack(_adjacent_cuts(y, cuts.shape[-1] - 1), -1)

@@ -1,6 +1,5 @@
 """The sequential family: stopping ratios."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -17,7 +16,7 @@ from jaxord.core.families.base import (
     speeds,
 )
 from jaxord.core.links import Link
-from jaxord.core.numerics import vectorized
+from jaxord.core.numerics import computed_once, vectorized
 from jaxord.core.tracing import sum_by_scan
 
 
@@ -61,7 +60,7 @@ class Sequential:
         t = jnp.where(reached, cuts - eta[..., None], 0) / jnp.expand_dims(scale, -1)
 
         def of_stage(t: Array, stopped: Array) -> tuple[Array, Array, Array]:
-            log_prob = jax.lax.optimization_barrier(link.log_side(t, stopped))
+            log_prob = computed_once(link.log_side(t, stopped))
             return log_prob, *end_derivatives(link, t, log_prob, jnp.where(stopped, 1, -1))
 
         stages, gradient, curvature = (jnp.where(reached, part, 0) for part in vectorized(of_stage, t, stopped))
