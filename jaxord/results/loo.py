@@ -119,5 +119,5 @@ def standard_error(values: Floats, weights: Floats) -> float:
 
 
 def _pointwise(problem: Problem, draws: Draws) -> Floats:
-    cells = len(draws.points) * cells_per_row(problem)
+    cells = 2 * len(draws.points) * cells_per_row(problem)  # smoothing makes a copy
     return by_row(lambda block: smooth(draws.spread(row_log_probs, block)), problem, cells)

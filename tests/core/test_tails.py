@@ -91,11 +91,14 @@ def test_end_levels_have_the_right_gradient_in_the_scale(family, link, x64):
 
 @pytest.mark.parametrize("job", [(np.inf, False), (0, False), (0, True)])
 def test_compiler_options_leave_elementary_functions_right(job, dtype):
-    names = ["exp", "log", "log1p", "expm1", "arctan", "tan", "tanh", "sin", "cos", "sqrt"]
+    names = ["exp", "log", "log1p", "expm1", "tan", "tanh", "sin", "cos", "sqrt", "arcsin", "arctanh"]
     x = np.linspace(0.02, 0.98, 1000).astype(dtype)
     with sized_for(*job):
         results = compiled()(lambda x: [getattr(jnp, name)(x) for name in names])(x)
+        # Some versions get it wrong on wide vectors, so it has to be found however deep it lies.
+        angles = compiled()(lambda x: jax.lax.map(jax.jit(jnp.arctan), x.reshape(2, -1)))(x)
     np.testing.assert_allclose(results, [getattr(np, name)(x) for name in names], rtol=TOLERANCE[dtype])
+    np.testing.assert_allclose(angles.ravel(), np.arctan(x), rtol=TOLERANCE[dtype])
 
 
 INTERVALS = [(-np.inf, np.inf), (-1, 2), (3, np.inf), (5, np.inf), (9, 10), (9, np.inf), (12, 12.05), (40, np.inf)]

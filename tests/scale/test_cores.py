@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from samples import DOZEN
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import jaxord as jo
 from jaxord.core import chains
 from jaxord.core.threads import on_all_cores
+from jaxord.frames.blas import blas_for
 
 
 @pytest.fixture
@@ -32,6 +34,21 @@ def test_a_failure_stops_the_remaining_work(cores):
     with pytest.raises(ZeroDivisionError):
         list(on_all_cores(lambda n: 1 / n, items))
     assert next(items) < 10
+
+
+def test_blas_gets_its_threads_back_when_callers_overlap_or_fail():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(3, "blas"):
+        first, second = blas_for(10), blas_for(10)
+        first.__enter__(), second.__enter__()
+        assert threads() <= {1}
+        first.__exit__(None, None, None), second.__exit__(None, None, None)
+        with pytest.raises(ZeroDivisionError), blas_for(10):
+            raise ZeroDivisionError
+        with blas_for(5000):
+            assert threads() <= {3}
 
 
 def test_a_seed_gives_the_same_bits_on_any_number_of_cores(cores, monkeypatch):
