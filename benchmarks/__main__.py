@@ -26,6 +26,7 @@ class Contest(NamedTuple):
 
 CONTESTS = {
     "sampling": Contest("gibbs", ("numpyro",), tuple(name for name in workloads.NAMES if name != "million"), "ESS/s"),
+    "default-length": Contest("gibbs_default", ("numpyro",), ("small", "survey", "rare"), "ESS/s"),
     "arrays": Contest("gibbs_arrays", ("numpyro",), ("survey", "groups"), "ESS/s"),
     "first-fit": Contest("first_gibbs", ("first_numpyro",), ("small",), "s"),
     "mle": Contest("mle", ("orm", "clm"), ("survey", "rare", "wide", "million"), "s"),

@@ -34,6 +34,13 @@ def gibbs(data, chains):
     )
 
 
+def gibbs_default(data, chains):
+    """The same at the default length, which is too short to be subsampled and pays more for its warm-up."""
+    model = _model(data)
+    flat = model.fit(chains=chains).uncertainty.flat[..., : model.problem.num_params]
+    return median_time(lambda: model.fit(chains=chains), 3) | {"work": least_ess(flat)}
+
+
 def gibbs_arrays(data, chains):
     """The same through the array layer, which needs neither ArviZ nor formulaic."""
     import jax

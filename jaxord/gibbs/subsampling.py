@@ -27,8 +27,8 @@ from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows
 from jaxord.core.tracing import evolve, is_eager, to_device, to_host
 
-_LEAST_ROWS, _LEAST_WORK = 1 << 16, 1e9
-"""Of one pass, and of a whole run. Below both, compiling takes longer than subsampling saves."""
+_LEAST_WORK, _WARMUP_STEPS = 2.5e8, 1000
+"""Row evaluations in a whole run, below which compiling takes longer than subsampling saves."""
 _PICK_COST = 25
 """A pick takes about as long as this many rows of a full pass."""
 _LEAST_GAIN = 3
@@ -106,7 +106,7 @@ def plan_subsample(posterior: Posterior, position: Array, steps: int) -> Subsamp
     problem = posterior.problem
     # Scale terms bend the path from parameters to cuts, and single precision would drown the remainders.
     suits = not (problem.num_scales or problem.prior_only) and position.dtype == np.float64
-    large = pass_cost(problem) >= _LEAST_ROWS or steps * pass_cost(problem) >= _LEAST_WORK
+    large = (steps + _WARMUP_STEPS) * pass_cost(problem) >= _LEAST_WORK
     if not (suits and large) or not is_eager(posterior, position):
         return None
     center, whole = _expand(posterior, position)

@@ -17,6 +17,7 @@ from jaxord.frames.grouping import lies_within
 # Past this many slopes, a Newton fit rules out separation faster than a linear program.
 _MANY_SLOPES = 30
 # Squares of the estimates must stay in range too.
+FULL_CORRELATION = 1 - 1e-9
 _MOST_LOG_STRETCH = 300
 
 
@@ -42,7 +43,7 @@ def check_groups(frame: ModelFrame, *, strict: bool) -> None:
 def warn_of_boundary(frame: ModelFrame, params: Params) -> None:
     variances = pd.Series(params.flatten(), frame.names)
     edge = [name for name in frame.sd_names if variances[name] == 0]
-    edge += [name for name in frame.corr_names if abs(variances[name]) > 1 - 1e-9]
+    edge += [name for name in frame.corr_names if abs(variances[name]) > FULL_CORRELATION]
     if edge or not frame.problem.can_cross:
         warn(
             f"The estimate of {listing(edge or frame.corr_names)} is at the boundary: the data show no such variation "

@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
+from jaxord.results.estimability import FULL_CORRELATION
 from jaxord.results.uncertainty import Asymptotic, Uncertainty, as_table
 
 _EVENTS = {"cumulative": "being above a cutpoint", "sequential": "passing a stage", "adjacent": "the next level up"}
@@ -23,6 +24,7 @@ def parameter_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> 
         summary[pairs:] = 2 * parameters.summarize(shares, "logit", prob) - [1, 0, 1, 1]
         # On the boundary there is no standard error.
         summary[fixed:][summary[fixed:, 1] == 0, 1:] = np.nan
+        summary[pairs:][np.abs(summary[pairs:, 0]) > FULL_CORRELATION, 1:] = np.nan
     return as_table(summary, pd.Index(frame.names))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import DOZEN
+from scipy import special
 
 import jaxord as jo
 
@@ -59,6 +60,19 @@ def test_a_variance_at_zero_is_said_to_be_at_the_boundary():
     np.testing.assert_allclose(fit.summary().sd[:2], 0.6123724, rtol=1e-5)
     assert fit.loglik == pytest.approx(-13.183347)
     assert np.isfinite(fit.predict()).all(axis=None)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_correlation_at_the_boundary_has_no_standard_error_or_test(sign):
+    cells = pd.MultiIndex.from_product([range(6), [0, 1], range(3)], names=["h", "x", "y"]).to_frame(index=False)
+    # Expected counts, for slopes that are a multiple of the intercepts.
+    eta, cuts = (cells.h / 2 - 1) * (1 + sign * 0.6 * cells.x), np.array([-np.inf, -0.5, 0.7, np.inf])
+    cells["n"] = 50 * (special.expit(cuts[cells.y + 1] - eta) - special.expit(cuts[cells.y] - eta))
+    with pytest.warns(jo.FitWarning, match="corr.* is at the boundary"):
+        table = jo.Model("y ~ x + (1 + x | h)", cells, weights="n").fit("mle", quadrature=1).summary()
+    assert table.estimate.iloc[-1] == pytest.approx(sign)
+    assert table.iloc[-1].drop("estimate").isna().all()
+    assert (table.sd[:-1] > 0.01).all()
 
 
 def test_an_infinite_variance_is_an_error():

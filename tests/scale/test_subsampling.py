@@ -101,7 +101,7 @@ def test_a_subsampled_fit_matches_quadrature(link, monkeypatch):
 @pytest.mark.parametrize(("family", "link"), [("cumulative", "probit"), ("sequential", "logit")])
 def test_subsampling_agrees_with_full_passes(family, link, monkeypatch, x64):
     kernel, draws = gibbs.blocked(awkward(20_000, family, link, rare=100)), []
-    monkeypatch.setattr(subsampling, "_LEAST_ROWS", 0)
+    monkeypatch.setattr(subsampling, "_LEAST_WORK", 0)
     assert subsampling.plan_subsample(kernel.posterior, kernel.gaussian.center, 1) is not None
     for gain in (3, np.inf):
         monkeypatch.setattr(subsampling, "_LEAST_GAIN", gain)
