@@ -24,6 +24,12 @@ def composed(*chosen):
     return lambda problem: gibbs.sweep(problem, chosen)
 
 
+def with_knees(problem):
+    """The SDs' coordinates of a model with many groups."""
+    kernel = gibbs.blocked(problem)
+    return kernel._replace(posterior=kernel.posterior._replace(knees=np.array([0.4, 1.5])))
+
+
 def by(method):
     return lambda key, kernel, params: getattr(kernel, method)(key, kernel.init(params))[0].params
 
@@ -56,6 +62,7 @@ CASES = {
     ),
     "crossed: collapsed": (CROSSED, composed(steps.collapsed), STEP),
     "crossed: default sweep": (CROSSED, gibbs.blocked, STEP),
+    "crossed: default sweep, with knees": (CROSSED, with_knees, STEP),
     "crossed: albert-chib": (CROSSED, gibbs.albert_chib, STEP),
     "sequential: albert-chib": (Tiny("sequential", nonparallel=True, factors=1), gibbs.albert_chib, STEP),
     "sequential: latent, coefficients twice": (
@@ -72,7 +79,7 @@ CASES = {
     "adjacent, random slope and scale": (Tiny("adjacent", "logit", 1, "slope", scale=True), gibbs.blocked, STEP),
     "random scale": (Tiny(factors=1, second_term="scale"), gibbs.blocked, STEP),
 }
-QUICK = ("batched independence steps", "latent, coefficients, thresholds", "crossed: default sweep")
+QUICK = ("batched independence steps", "latent, coefficients, thresholds", "crossed: default sweep, with knees")
 
 
 def largest_z(name, chains):

@@ -1,12 +1,13 @@
 """The posterior of a mixed model, in coordinates where effects and parameters are nearly independent.
 
-A position is the fixed part's position, then log SDs and transformed correlations. Each effect is
+A position is the fixed part's position, then transformed SDs and correlations. Each effect is
 u = mean(position) + spread(position) @ e, by the `Guide`, so e is close to standard normal.
 """
 
 import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -23,7 +24,7 @@ from jaxord.core.posterior import Gaussian, Posterior, approximate, approximate_
 from jaxord.core.prior_density import log_sd_prior
 from jaxord.core.problem import Problem
 
-_MANY_GROUPS = 20_000
+MANY_GROUPS, _VERY_MANY_GROUPS = 50, 20_000
 
 
 class Point(NamedTuple):
@@ -39,6 +40,11 @@ class Point(NamedTuple):
 class MixedPosterior(NamedTuple):
     fixed: Posterior
     guide: Guide
+    knees: Array | None = None
+    """With these, an SD is its knee times the softplus of its coordinate, and otherwise the exponential.
+
+    Given many groups an SD is close to normal, and its log has a long left tail in which proposals would stick.
+    """
 
     @property
     def problem(self) -> Problem:
@@ -48,8 +54,26 @@ class MixedPosterior(NamedTuple):
         """The log prior with its Jacobian, the standard fixed parameters, and the roots."""
         problem, fixed = self.problem, self.problem.num_fixed - self.problem.num_tied
         log_prior, params = self.fixed.log_prior(position[:fixed])
-        log_prior += _log_covariance_prior(problem, self.fixed.basis, params, position[fixed:])
-        return log_prior, params, roots_from_free(problem.factors, position[fixed:])
+        free, log_jacobian = self._with_log_sds(position[fixed:])
+        log_prior += log_jacobian + _log_covariance_prior(problem, self.fixed.basis, params, free)
+        return log_prior, params, roots_from_free(problem.factors, free)
+
+    def _with_log_sds(self, rest: Array) -> tuple[Array, Array | float]:
+        if self.knees is None:
+            return rest, 0.0
+        own = rest[: len(self.knees)]
+        log_softplus = jnp.where(own < -40, own, jnp.log(jax.nn.softplus(jnp.maximum(own, -40))))
+        log_sd = jnp.log(self.knees) + log_softplus
+        return rest.at[: len(own)].set(log_sd), (jax.nn.log_sigmoid(own) - log_softplus).sum()
+
+    def from_log_sds(self, free: Array) -> Array:
+        """The position of a vector that has the SDs' logs in their places."""
+        if self.knees is None:
+            return free
+        start = self.problem.num_fixed - self.problem.num_tied
+        sds = slice(start, start + len(self.knees))
+        ratio = jnp.exp(free[sds]) / self.knees
+        return free.at[sds].set(ratio + jnp.log(-jnp.expm1(-ratio)))
 
     def locate(self, user: Params) -> tuple[Array, Effects]:
         """The position and e of parameters in the user's units. Without effects, e is zero."""
@@ -59,7 +83,7 @@ class MixedPosterior(NamedTuple):
         back = [jnp.linalg.inv(matrix) for matrix in basis.effect_maps(problem, params)]
         pairs = zip(back, covariances(problem.factors, user.sd, user.corr), strict=True)
         roots = tuple(jnp.linalg.cholesky(matrix @ cov @ matrix.T) for matrix, cov in pairs)
-        position = jnp.append(self.fixed.position_of(user), free_from_roots(problem.factors, roots))
+        position = self.from_log_sds(jnp.append(self.fixed.position_of(user), free_from_roots(problem.factors, roots)))
         if not user.effects:
             return position, no_effects(problem)
         u = tuple(
@@ -125,7 +149,7 @@ def approximate_mixed(problem: Problem) -> tuple[MixedPosterior, Gaussian]:
     """The posterior, and a normal for its position from the mode of the marginal."""
     to_roots = functools.partial(roots_from_free, problem.factors)
     # With very many groups, Laplace's bias is several standard errors, and few proposals would be accepted.
-    nodes = min(default_nodes(problem), 5) if problem.factors[0].size > _MANY_GROUPS else 1
+    nodes = min(default_nodes(problem), 5) if problem.factors[0].size > _VERY_MANY_GROUPS else 1
 
     def expand(standard: Problem, flat: Array) -> Expansion:
         return expand_marginal(standard, flat, to_roots, nodes)
@@ -133,4 +157,14 @@ def approximate_mixed(problem: Problem) -> tuple[MixedPosterior, Gaussian]:
     fixed, gaussian = approximate_by(problem, expand, _log_covariance_prior)
     params, roots = fixed.standard_params(gaussian.center), to_roots(problem.unpack(gaussian.center)[1])
     modes = find_modes(fixed.problem, params, roots, no_effects(fixed.problem))
-    return MixedPosterior(fixed, Guide.at(fixed.problem, params, roots, modes)), gaussian
+    posterior = MixedPosterior(fixed, Guide.at(fixed.problem, params, roots, modes))
+    if min(factor.size for factor in problem.factors) < MANY_GROUPS:
+        return posterior, gaussian
+
+    # A knee is one posterior SD of the SD.
+    log_sd, log_error = (
+        problem.unpack(part)[1][: problem.num_sds] for part in (gaussian.center, jnp.linalg.norm(gaussian.root, axis=1))
+    )
+    posterior = posterior._replace(knees=jnp.exp(log_sd) * jnp.minimum(log_error, 1))
+    center, slopes = jax.jvp(posterior.from_log_sds, (gaussian.center,), (jnp.ones_like(gaussian.center),))
+    return posterior, Gaussian(center, slopes[:, None] * gaussian.root, gaussian.inverse_root / slopes)
