@@ -59,10 +59,24 @@ def draw_mixture(key: Array, shape: tuple[int, ...], heavy_share: Array) -> tupl
 def independence_step(
     key: Array, target: Target, gaussian: Gaussian, heavy_share: Array, state: State
 ) -> tuple[State, Info]:
-    z, u = draw_mixture(key, state.position.shape, heavy_share)
+    """One step by itself. Out in the tails, where it would stick, up to half of its proposals are a random walk's."""
+    here, d = gaussian.whiten(state.position), state.position.size
+    stride = min(2.38 / d**0.5, 1)
+
+    def walk_share(z: Array) -> Array:
+        """Half the chance that the proposal's t, and not its normal, gave this point."""
+        return -jnp.expm1(jnp.minimum(jnp.log1p(-heavy_share) - z @ z / 2 - log_mixture(z, heavy_share), 0)) / 2
+
+    def log_proposal(start: Array, end: Array) -> Array:
+        share, walk = walk_share(start), -jnp.square((end - start) / stride).sum() / 2 - d * math.log(stride)
+        return jnp.logaddexp(jnp.log1p(-share) + log_mixture(end, heavy_share), jnp.log(share) + walk)
+
+    (fresh, noise), (u, choice) = draw_mixture(key, (2, d), jnp.stack([heavy_share, 0 * heavy_share])[:, None])
+    z = jnp.where(choice < walk_share(here), here + stride * noise, fresh)
     proposed = State.at(target, gaussian.color(z))
-    new, old = (_log_weight(gaussian, heavy_share, each) for each in (proposed, state))
-    return metropolis(u, new - old, proposed, state), Info.of(new - old)
+    forward, back = jax.vmap(log_proposal)(jnp.stack([here, z]), jnp.stack([z, here]))
+    log_ratio = proposed.log_density - state.log_density + back - forward
+    return metropolis(u, log_ratio, proposed, state), Info.of(log_ratio)
 
 
 def _log_weight(gaussian: Gaussian, heavy_share: Array, state: State) -> Array:
