@@ -16,6 +16,7 @@ OF_A_FIT = {
 }
 # name: the shape of the data, the method, and what is then asked of the fit
 JOBS = {
+    "100000-rows": ((10**5, WIDTH, SHARES, ()), "gibbs", ["predict_proba", "loo", "predict"]),
     "million": ((10**6, WIDTH, SHARES, ()), "gibbs", ["predict_proba", "loo", "predict"]),
     "million-mle": ((10**6, WIDTH, SHARES, ()), "mle", []),
     "ten-million-mle": ((10**7, WIDTH, SHARES, ()), "mle", []),
