@@ -34,6 +34,7 @@ CONTESTS = {
     "batch": Contest("batch", ("clm_loop",), ("small",), "fits/s"),
     "albert-chib": Contest("albert_chib", ("mcmcpack",), ("small", "survey"), "sweeps/s"),
     "loo": Contest("loo", ("arviz_loo",), ("survey",), "s"),
+    "first-mle": Contest("first_mle", ("orm", "clm"), ("survey", "million"), "s"),
 }
 
 
@@ -72,9 +73,9 @@ def cells(contest, workload, python, options):
     theirs = result(peer)
     if "check" in ours and abs(ours["check"] - theirs["check"]) > 0.01:
         raise SystemExit(f"{contest.ours} gave {ours['check']}, and {peer} {theirs['check']}.")
-    ratios = [f"{speed(ours, clock) / speed(theirs, clock):.1f}" for clock in ("wall", "cpu") if clock in ours]
+    ratios = [speed(ours, clock) / speed(theirs, clock) for clock in ("wall", "cpu") if clock in ours]
     name = peer.removeprefix("first_").removesuffix("_loo").removesuffix("_loop")
-    return [shown(speed(ours)), f"{name} {shown(speed(theirs))}", " / ".join(ratios)]
+    return [shown(speed(ours)), f"{name} {shown(speed(theirs))}", " / ".join(f"{r:.{1 + (r < 1)}f}" for r in ratios)]
 
 
 def main():

@@ -73,6 +73,12 @@ def mle(data, chains, **options):
     return median_time(lambda: _model(data).fit("mle", **options), 3 if len(data) > 1e5 else 7)
 
 
+def first_mle(data, chains):
+    """With its compilation, but not the imports."""
+    _model(data)
+    return timed(lambda: _model(data).fit("mle"))[1]
+
+
 def laplace(data, chains):
     return mle(data, chains, quadrature=1)
 
