@@ -46,7 +46,6 @@ def latent(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Non
     if sweep.problem.weighted:
         raise InputError("Latent values need one row per unit: repeat the rows instead of weighting them.")
     values = draw_latent(key, sweep.problem_at(state.own), state.params)
-    # The barrier stops XLA from drawing them again inside each step that reads them.
     return state._replace(latent=computed_once(values)), None
 
 

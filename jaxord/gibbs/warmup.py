@@ -14,7 +14,7 @@ from jax import Array
 from jaxord.core.chains import Chunk, Pace, Plan, Progress, run_chunks
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
-from jaxord.core.mixed.posterior import MANY_GROUPS
+from jaxord.core.mixed.posterior import has_few_groups
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian
 from jaxord.core.tracing import branch, namespace, repeat_while, to_device, to_host
@@ -113,7 +113,7 @@ def _states_at(kernel: Blocked, positions: Array) -> State:
 def tune_and_sample_mixed(key: Array, kernel: MixedBlocked, states: State, plan: Plan) -> tuple[Params, Info]:
     """The effects change between proposals, so here warm-up learns from the chains' draws."""
     # With few groups the thresholds' spread follows the SD, and no fixed proposal covers that funnel.
-    if min(factor.size for factor in kernel.problem.factors) < MANY_GROUPS:
+    if has_few_groups(kernel.problem):
         return _glide(key, kernel, states, plan)
     kernel, states, needed, acceptance = _tune(key, kernel, states, "jump", plan.progress)
     # Few acceptances mean that the proposal misses part of the posterior, however the draws look.

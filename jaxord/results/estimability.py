@@ -17,8 +17,8 @@ from jaxord.frames.grouping import lies_within
 # Past this many slopes, a Newton fit rules out separation faster than a linear program.
 _MANY_SLOPES = 30
 # Squares of the estimates must stay in range too.
-FULL_CORRELATION = 1 - 1e-9
 _MOST_LOG_STRETCH = 300
+FULL_CORRELATION = 1 - 1e-9
 
 
 def require_filled_levels(frame: ModelFrame) -> None:

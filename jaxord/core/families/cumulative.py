@@ -27,7 +27,7 @@ def _pick(cuts: Array, index: Array) -> Array:
 
 @jax.custom_jvp
 def _choose(cuts: Array, index: Array) -> Array:
-    """A chain of choices vectorises, and a look-up does not. Its derivative is only slower to compile."""
+    """A chain of choices vectorises, and a look-up does not. Derivatives look up, which compiles sooner."""
     return functools.reduce(lambda a, k: jnp.where(index == k, cuts[k], a), range(len(cuts)), cuts[0])
 
 

@@ -24,7 +24,7 @@ from jaxord.core.posterior import Gaussian, Posterior, approximate, approximate_
 from jaxord.core.prior_density import log_sd_prior
 from jaxord.core.problem import Problem
 
-MANY_GROUPS, _VERY_MANY_GROUPS = 50, 20_000
+_MANY_GROUPS, _VERY_MANY_GROUPS = 50, 20_000
 
 
 class Point(NamedTuple):
@@ -139,6 +139,10 @@ def _log_covariance_prior(problem: Problem, basis: Basis, params: Params, free: 
     return log_sd_prior(problem, basis, params, jnp.exp(log_sd)) + log_sd.sum() + log_lkj(problem.factors, free, eta)
 
 
+def has_few_groups(problem: Problem) -> bool:
+    return min(factor.size for factor in problem.factors) < _MANY_GROUPS
+
+
 def approximate_any(problem: Problem) -> tuple[Posterior | MixedPosterior, Gaussian]:
     with sized_for(newton_cost(problem)):
         return approximate_mixed(problem) if problem.factors else approximate(problem)
@@ -158,7 +162,7 @@ def approximate_mixed(problem: Problem) -> tuple[MixedPosterior, Gaussian]:
     params, roots = fixed.standard_params(gaussian.center), to_roots(problem.unpack(gaussian.center)[1])
     modes = find_modes(fixed.problem, params, roots, no_effects(fixed.problem))
     posterior = MixedPosterior(fixed, Guide.at(fixed.problem, params, roots, modes))
-    if min(factor.size for factor in problem.factors) < MANY_GROUPS:
+    if has_few_groups(problem):
         return posterior, gaussian
 
     # A knee is one posterior SD of the SD.
