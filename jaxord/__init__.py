@@ -7,16 +7,19 @@ from jaxord.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
     from jaxord import core, datasets, effects, gibbs, mle, nuts, plots, priors
+    from jaxord.frames import Counts, Survey
     from jaxord.model import Model
     from jaxord.results import Fit, agreement, compare, load, lr_test, ratings
 
 __version__ = "0.1.0"
 __all__ = [
+    "Counts",
     "Fit",
     "FitError",
     "FitWarning",
     "InputError",
     "Model",
+    "Survey",
     "agreement",
     "compare",
     "core",
@@ -32,7 +35,8 @@ __all__ = [
     "ratings",
 ]
 
-_HOMES = {"Model": "model"} | dict.fromkeys(["Fit", "agreement", "compare", "load", "lr_test", "ratings"], "results")
+_HOMES = {"Model": "model", "Counts": "frames", "Survey": "frames"}
+_HOMES |= dict.fromkeys(["Fit", "agreement", "compare", "load", "lr_test", "ratings"], "results")
 
 
 def __getattr__(name: str) -> Any:

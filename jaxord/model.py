@@ -1,7 +1,7 @@
 """From a formula and a frame to a fit."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Never
 
 import pandas as pd
 from jax.sharding import Mesh
@@ -9,7 +9,8 @@ from jax.sharding import Mesh
 from jaxord.core.problem import Problem
 from jaxord.core.sharding import as_mesh
 from jaxord.errors import InputError
-from jaxord.frames import build_frame
+from jaxord.frames import Counts, Survey, build_frame
+from jaxord.frames.r_words import unknown_arguments
 from jaxord.results import Fit
 from jaxord.results.description import model_facts
 from jaxord.results.display import Described, Description
@@ -21,11 +22,11 @@ class Model(Described):
 
     Args:
         formula: such as "y ~ x * g + bs(z, df=4) + offset(o) + (1 + x | site/ward)", or "counts(low, mid, high) ~ x".
-        data: a pandas or polars frame.
+        data: a pandas, polars or Arrow frame.
         family: "cumulative", "sequential" or "adjacent".
         link: "logit", "probit", "cloglog", "loglog" or "cauchit".
         levels: lowest first; needed unless the response is numeric, boolean or an ordered categorical.
-        weights: a column that says how many units each row stands for.
+        weights: a column of whole counts of units; `jo.Counts` for fractions; or `jo.Survey` for sampling weights.
         nonparallel: True, or some of the terms as "x + g": one coefficient per cutpoint or stage.
         scale: terms as "g + x", for the log of the latent noise's scale.
         thresholds: "flexible", "equidistant" or "symmetric".
@@ -41,13 +42,16 @@ class Model(Described):
         family: str = "cumulative",
         link: str = "logit",
         levels: Sequence[Any] | None = None,
-        weights: str | None = None,
+        weights: str | Counts | Survey | None = None,
         nonparallel: bool | str | Sequence[str] | None = None,
         scale: str | None = None,
         thresholds: str = "flexible",
         priors: Mapping[str, Any] | None = None,
         missing: str = "error",
+        **unknown: Never,
     ) -> None:
+        if unknown:
+            raise unknown_arguments("Model", "argument", unknown, Model.__init__.__kwdefaults__ or ())
         self.frame = build_frame(
             formula,
             data,
@@ -92,7 +96,8 @@ class Model(Described):
             shard: "chains" or "rows", to spread those over all of JAX's devices; or a mesh with axes of those names.
             options: `thin` (gibbs, albert-chib), `warmup` (albert-chib, nuts), `target_accept` (nuts)
                 and `thin_effects` (all three: keep the random effects of one draw in this many); or, for mle,
-                `quadrature` (nodes per random term; 1 is Laplace) and `max_iterations`.
+                `quadrature` (nodes per random term; 1 is Laplace), `max_iterations` and `penalized` (whether to
+                use the priors that were given).
         """
         return fit_frame(self.frame, method, draws, chains, seed, progress, as_mesh(shard), options)
 

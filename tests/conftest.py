@@ -28,13 +28,6 @@ def dtype(request):
         yield request.param
 
 
-@pytest.fixture(autouse=True, scope="module")
-def forget_compiled_programs():
-    """Each compiled program maps memory, and a process may only hold so many maps."""
-    yield
-    jax.clear_caches()
-
-
 @pytest.fixture
 def report(record_property):
     """Records a line of measurements, to be printed when the run ends."""

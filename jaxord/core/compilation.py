@@ -2,14 +2,18 @@
 
 import contextlib
 import functools
+import inspect
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import jax
-from jax.extend.core import Jaxpr, jaxprs_in_params
+import numpy as np
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
+from jaxord.core.programs import Program, kept_program
 from jaxord.core.tracing import is_eager
 
 P = ParamSpec("P")
@@ -28,8 +32,11 @@ if jax.__version_info__ < (0, 11):
 # XLA stops at 256-bit vectors unless told, and the likelihood is twice as fast on 512.
 _OPTIONS["wide"] = _OPTIONS["tuned"] | {"xla_cpu_prefer_vector_width": 512}
 
+UNSHARED_WORK = 100_000
+"""Of a batch of factorisations, as the batch times the cube of the size. Up to this, one thread does it all."""
+
 _effort = ContextVar("effort", default="tuned")
-_tracing = threading.RLock()
+_sharing_threads = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -51,44 +58,66 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """`jax.jit` that keeps the function's type, with the named arguments static."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
-        @functools.wraps(function)
-        def exactly(*args: P.args, **kwargs: P.kwargs) -> T:
-            # A GPU would otherwise round single-precision products to about three digits.
-            with jax.default_matmul_precision("highest"):
-                return function(*args, **kwargs)
-
-        nested = jax.jit(exactly, static_argnames=static)
-        outermost = {
-            name: jax.jit(exactly, static_argnames=static, compiler_options=options)
-            for name, options in _OPTIONS.items()
-        }
+        names = list(inspect.signature(function).parameters)
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            given = dict(zip(names, args, strict=False)) | kwargs
+            fixed = tuple((name, given.pop(name)) for name in static if name in given)
+            leaves, structure = jax.tree.flatten(given)
+            shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
             # JAX takes compiler options only from the outermost `jit`.
-            if not is_eager(args, kwargs):
-                return cast(T, nested(*args, **kwargs))
-            effort = _effort.get()
-            if effort == "tuned" and _may_be_wide(lambda: outermost["wide"].trace(*args, **kwargs).jaxpr.jaxpr):
-                effort = "wide"
-            return cast(T, outermost[effort](*args, **kwargs))
+            effort = _effort.get() if is_eager(leaves) else None
+            signature: Any = (function, fixed, effort, structure, shapes, jax.dtypes.canonicalize_dtype(float))
+            return cast(T, kept_program(signature, lambda: _program(function, dict(fixed), effort, given))(**given))
 
         return call
 
     return decorate
 
 
-def _may_be_wide(trace: Callable[[], Jaxpr]) -> bool:
-    """Before JAX 0.12, XLA computes a wrong arctangent on wide vectors."""
-    if jax.__version_info__ >= (0, 12):
-        return True
-    with _tracing:  # or each thread would trace the same program
-        return not _has_arctangent(trace())
+def _program(function: Callable[..., Any], fixed: dict[str, Any], effort: str | None, given: dict[str, Any]) -> Program:
+    def exactly(**arguments: Any) -> Any:
+        # A GPU would otherwise round single-precision products to about three digits.
+        with jax.default_matmul_precision("highest"), jax.numpy_rank_promotion("allow"):
+            return function(**fixed, **arguments)
+
+    exactly.__name__ = function.__name__
+    if effort is None:
+        return Program(jax.jit(exactly), steps=0)
+    jitted = jax.jit(exactly, compiler_options=_OPTIONS["wide" if effort == "tuned" else effort])
+    steps = list(_steps(jitted.trace(**given).jaxpr.jaxpr))
+    # Before JAX 0.12, XLA computes a wrong arctangent on wide vectors.
+    if (
+        effort == "tuned"
+        and jax.__version_info__ < (0, 12)
+        and any(step.primitive.name in ("atan", "atan2") for step in steps)
+    ):
+        jitted = jax.jit(exactly, compiler_options=_OPTIONS["tuned"])
+    return Program(_one_at_a_time(jitted) if any(map(_waits_for_threads, steps)) else jitted, len(steps))
 
 
-@functools.lru_cache(maxsize=1024)
-def _has_arctangent(program: Jaxpr) -> bool:
-    return any(
-        step.primitive.name in ("atan", "atan2") or any(map(_has_arctangent, jaxprs_in_params(step.params)))
-        for step in program.eqns
-    )
+def _waits_for_threads(step: JaxprEqn) -> bool:
+    """On a CPU, a large batch of factorisations is shared among XLA's threads, while one of those waits for it.
+
+    If every thread is the one that waits, the process hangs. That was seen on JAX 0.10.2.
+    """
+    if step.primitive.name not in ("cholesky", "eigh", "lu", "triangular_solve") or jax.default_backend() != "cpu":
+        return False
+    *batch, size, _ = step.invars[0].aval.shape  # type: ignore[attr-defined]
+    return math.prod(batch) > 1 and bool(math.prod(batch) * size**3 > UNSHARED_WORK)
+
+
+def _one_at_a_time(program: Callable[..., Any]) -> Callable[..., Any]:
+    def call(**arguments: Any) -> Any:
+        with _sharing_threads:
+            return jax.block_until_ready(program(**arguments))
+
+    return call
+
+
+def _steps(program: Jaxpr) -> Iterator[JaxprEqn]:
+    for step in program.eqns:
+        yield step
+        for inner in jaxprs_in_params(step.params):
+            yield from _steps(inner)

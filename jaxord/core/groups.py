@@ -48,6 +48,13 @@ class Factor(NamedTuple):
         return [pair for pair in combinations(range(self.terms), 2) if linked[pair]]
 
 
+def lies_within(inner: Any, outer: Any) -> bool:
+    """Whether each `inner` group belongs to a single `outer` one."""
+    parent = np.zeros(np.max(inner) + 1, np.intp)
+    parent[inner] = outer
+    return bool((parent[inner] == outer).all())
+
+
 def split(values: Any, sizes: list[int]) -> list[Any]:
     """Consecutive runs of the last axis; one that starts past its end is empty."""
     ends, xp = np.minimum(np.cumsum([0, *sizes]), values.shape[-1]).tolist(), namespace(values)

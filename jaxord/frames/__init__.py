@@ -2,5 +2,6 @@
 
 from jaxord.frames.building import build_frame
 from jaxord.frames.model_frame import ModelFrame
+from jaxord.frames.weights import Counts, Survey
 
-__all__ = ["ModelFrame", "build_frame"]
+__all__ = ["Counts", "ModelFrame", "Survey", "build_frame"]

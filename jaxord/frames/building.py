@@ -1,7 +1,6 @@
 """From the arguments of `Model` to a `ModelFrame`, checking each on the way."""
 
 from collections.abc import Mapping
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,19 @@ import numpy as np
 from jaxord.core.distribution import look_up
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing, require_choice
+from jaxord.frames import ambiguity, r_words, survey
 from jaxord.frames.arguments import nonparallel_columns, plain_terms, terms_as_text
 from jaxord.frames.blas import blas_for
 from jaxord.frames.design import Design
-from jaxord.frames.formula import expression_variables, parse_formula, variables
-from jaxord.frames.grouping import build_groupings, lies_within
+from jaxord.frames.expressions import Expression, Reading
+from jaxord.frames.formula import parse_formula, variables
+from jaxord.frames.grouping import build_groupings
 from jaxord.frames.identifiability import check_columns
 from jaxord.frames.model_frame import ModelFrame, scale_names
 from jaxord.frames.response import check_lost_labels, read_levels, read_response
 from jaxord.frames.table import as_pandas, check_not_shifted, complete_rows, require_columns, without_padding
+from jaxord.frames.variances import check_variances
+from jaxord.frames.weights import Survey, Weights, weight_columns
 
 
 def build_frame(
@@ -27,22 +30,24 @@ def build_frame(
     family: str = "cumulative",
     link: str = "logit",
     levels: Any = None,
-    weights: str | None = None,
+    weights: Weights = None,
     nonparallel: Any = None,
     scale: Any = None,
     thresholds: str = "flexible",
     priors: Mapping[str, Any] | None = None,
     missing: str = "error",
+    reading: Reading | None = None,
 ) -> ModelFrame:
+    reading = reading or Reading()
+    r_words.check_values(family, link)
     look_up(family, link)
     require_choice("missing", missing, ("error", "drop"))
-    if not isinstance(weights, str | None):
-        raise InputError("weights must be the name of a column; add the values to the frame first.")
     given, levels = as_pandas(data), read_levels(levels)
     parsed = parse_formula(formula, list(given.columns))
-    outcomes = list(parsed.counts) or expression_variables(parsed.response)
+    outcomes = list(parsed.counts) or Expression(parsed.response, reading).variables
     scale = None if scale is None else terms_as_text("scale", scale, "terms")
-    scale_terms = [] if scale is None else plain_terms("scale", scale, given)
+    parsed_scale = plain_terms("scale", scale or "1", given)
+    scale_terms = parsed_scale.terms
     random_terms = [term for bar in parsed.random for term in bar.terms]
     predictors = list(variables(parsed.terms + parsed.offsets + scale_terms + random_terms))
     predictors += [name for bar in parsed.random for name in bar.group]
@@ -50,31 +55,44 @@ def build_frame(
         raise InputError(f"{listing(both)} is on both sides of the formula.")
     if not outcomes:
         raise InputError(f"The response '{parsed.response}' uses no column.")
-    used = outcomes + predictors + ([] if weights is None else [weights])
+    used = outcomes + predictors + weight_columns(weights)
     require_columns(given := without_padding(given, used), used)
     check_not_shifted(given, used)
     check_lost_labels(parsed, given, levels)
     frame = complete_rows(given, used, missing).copy()
     if frame.empty:
         raise InputError(f"The data have 0 complete rows, out of {len(given):,}.")
+    if not reading.from_file:
+        ambiguity.check_formula(parsed, frame)
+        ambiguity.check_formula(parsed_scale, frame)
+    if isinstance(weights, Survey) and parsed.random:
+        raise InputError(
+            "Survey takes no random terms, which would need a weight for each stage of sampling. "
+            "Name the groups as its `cluster`, and the errors will allow for them."
+        )
 
-    response = read_response(parsed, frame, levels, weights)
-    design, matrix = Design.build(parsed.terms, frame)
-    offsets, offset = Design.build(parsed.offsets, frame) if parsed.offsets else (None, matrix[:, :0])
+    response = read_response(parsed, frame, levels, weights, reading)
+    design, matrix = Design.build(parsed.terms, frame, reading)
+    offsets, offset = Design.build(parsed.offsets, frame, reading) if parsed.offsets else (None, matrix[:, :0])
     if offsets is not None and offsets.names != tuple(map(str, parsed.offsets)):
         raise InputError(f"An offset must be numeric, but {listing(offsets.variables)} holds labels.")
-    scales, W = Design.build(scale_terms, frame) if scale_terms else (None, matrix[:, :0])
+    scales, W = Design.build(scale_terms, frame, reading) if scale_terms else (None, matrix[:, :0])
     if response.is_table:
         matrix, W, offset = matrix[response.row], W[response.row], offset[response.row]
-    with blas_for(matrix.shape[1]):
-        check_columns(matrix, response.weight, design.names)
-        check_columns(W, response.weight, scale_names(scales))
+    groupings = build_groupings(parsed.random, frame, reading)
+    groups = [grouping.at(frame, response.row) for grouping in groupings]
+    sampling = survey.read_design(weights, given, frame) if isinstance(weights, Survey) else None
 
-    groupings = build_groupings(parsed.random, frame)
-    groups = [grouping.checked(frame, response.row, response.weight, matrix) for grouping in groupings]
-    for (one, a), (other, b) in combinations(zip(groupings, groups, strict=True), 2):
-        if set(one.terms) & set(other.terms) and lies_within(a.codes, b.codes) and lies_within(b.codes, a.codes):
-            raise InputError(f"'{one.name}' and '{other.name}' are the same groups, so keep one of them.")
+    # A saved fit must open even if its model would be refused today.
+    if not reading.from_file:
+        for each in filter(None, (design, scales)):
+            ambiguity.check_rounded_levels(each)
+        with blas_for(matrix.shape[1]):
+            check_columns(matrix, response.weight, design.names)
+            check_columns(W, response.weight, scale_names(scales))
+            check_variances(groupings, groups, response.weight, matrix, W)
+        if isinstance(weights, Survey) and sampling is not None:
+            survey.check_design(weights, sampling, frame)
 
     weight = response.weight if weights is not None or response.is_table else None
     shift, count = None if offsets is None else offset.sum(1), len(response.levels)
@@ -91,6 +109,8 @@ def build_frame(
         groupings=groupings,
         priors={},
         weights=weights,
+        survey=sampling,
+        reading=reading,
         scale=scale,
         columns=tuple(dict.fromkeys(used)),
         problem=problem,

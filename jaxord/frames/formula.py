@@ -1,4 +1,4 @@
-"""Reads a formula's text: its response, its terms, and the columns that they use."""
+"""Reads a formula's text: its response and its terms. Nothing is evaluated here."""
 
 import ast
 import re
@@ -11,10 +11,9 @@ from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import Factor, Term, Token
 
 from jaxord.errors import InputError
-
-_STRING = r"""'[^']*'|"[^"]*\""""
-_QUOTED = re.compile(rf"({_STRING}|`[^`]*`)")
-_NOT_COLUMNS = {"int", "float", "str", "bool", "Treatment", "Poly", "Sum", "Helmert", "Diff"}
+from jaxord.frames import r_words
+from jaxord.frames.expressions import expression_variables, syntax_tree
+from jaxord.frames.names import STRING, Names
 
 
 class RandomTerm(NamedTuple):
@@ -34,47 +33,65 @@ class ParsedFormula(NamedTuple):
     terms: list[Term]
     offsets: list[Term]
     random: list[RandomTerm]
+    only_subtracted: list[str]
+    """What is taken away with a minus, though it was never added."""
 
 
 def parse_formula(text: Any, columns: Sequence[Any]) -> ParsedFormula:
     if not isinstance(text, str):
         raise InputError(f"The formula must be text such as 'y ~ x + g', not {type(text).__name__}.")
-    if r_call := re.search(r"(?<![\w`'\"])(?:as\.)?(?:factor|ordered)\(", text):
-        raise InputError(
-            f"{r_call[0]}...) is R's. Write a predictor as C(name), and the response as it is, with levels=[...] "
-            "if it is text."
-        )
+    left, tilde, right = text.partition("~")
+    if tilde and left.strip() in columns and "`" not in left:
+        text = f"`{left.strip()}` ~{right}"
+    names = Names(columns)
+    try:
+        return _parse(names.hide(text), names)
+    except InputError as error:
+        raise InputError(names.restore(str(error))) from None
+
+
+def _parse(text: str, names: Names) -> ParsedFormula:
+    r_words.check_formula(text)
     tildes = [token for token in _tokens(text) if token.kind is Token.Kind.OPERATOR and "~" in token.token]
     if len(tildes) != 1:
         raise InputError(f"The formula needs one '~', with the response on its left, as in 'y ~ x': {text!r}.")
     split = text.index("~", tildes[0].source_start)
-    response, right = _as_python(text[:split].strip(), columns), text[split + 1 :]
+    response, right = _with_python_powers(text[:split].strip()), text[split + 1 :]
     if not response or not right.strip():
         raise InputError(f"The formula needs something on each side of '~', as in 'y ~ x' or 'y ~ 1': {text!r}.")
-    if text[:split].strip() in columns:
-        response = f"`{text[:split].strip()}`"
 
     counts: tuple[str, ...] = ()
-    tree, names = _syntax_tree(response)
+    tree = syntax_tree(response)
     if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "counts":
         if tree.keywords or not all(isinstance(argument, ast.Name) for argument in tree.args):
             raise InputError("counts(...) takes the names of columns, from the lowest level to the highest.")
-        counts = tuple(names.get(name := ast.unparse(argument), name) for argument in tree.args)
+        counts = tuple(names.restore(ast.unparse(argument), quote="") for argument in tree.args)
 
-    right, random = _split_random(right, columns)
+    right, random = _split_random(right, names)
+    every = [term for term in _terms(right, names) if term.degree]
     terms, offsets = [], []
-    for term in parse_terms(right, columns):
+    for term in every:
         calls = [factor.expr for factor in term.factors if factor.expr.startswith("offset(")]
         if calls and len(term.factors) > 1:
-            raise InputError(f"An offset cannot be part of an interaction: '{term}'.")
+            raise InputError(f"An offset cannot be part of an interaction, or have a multiplier outside it: '{term}'.")
         if calls:
             offsets.append(Term([Factor("I" + calls[0].removeprefix("offset"), eval_method="python")]))
         else:
             terms.append(term)
-    return ParsedFormula(response, counts, terms, offsets, random)
+    lost = _only_subtracted(right, every, names)
+    return ParsedFormula(names.restore(response), counts, terms, offsets, random, lost)
 
 
-def _split_random(text: str, columns: Sequence[Any]) -> tuple[str, list[RandomTerm]]:
+def _only_subtracted(text: str, kept: list[Term], names: Names) -> list[str]:
+    if "-" not in text:
+        return []
+    atoms = [token for token in _tokens(text) if token.kind in (Token.Kind.NAME, Token.Kind.PYTHON)]
+    written = [_terms(f"{{{a.token}}}" if a.kind is Token.Kind.PYTHON else a.token, names)[-1] for a in atoms]
+    present = {factor for term in kept for factor in term.factors}
+    return [str(term) for term in written if written.count(term) == 1 and term.factors[0] not in present]
+
+
+def _split_random(text: str, names: Names) -> tuple[str, list[RandomTerm]]:
     """Takes the bracketed terms with a bar out of a right-hand side; formulaic has no grammar for them."""
     tokens, random, kept, done = _tokens(text), [], "", 0
     opened: list[int] = []
@@ -90,14 +107,15 @@ def _split_random(text: str, columns: Sequence[Any]) -> tuple[str, list[RandomTe
                 other.token[0] not in "+-" for other in tokens[i + 1 : i + 2]
             ):
                 raise InputError(f"The random term {text[start:end]} can only be added to the rest, with '+'.")
-            random += _random_terms(text[start + 1 : bar], text[bar + 1 : end - 1], columns)
+            random += _random_terms(text[start + 1 : bar], text[bar + 1 : end - 1], names)
             kept, done, bar = kept + text[done:start] + "1", end, None
     return kept + text[done:], random
 
 
-def _random_terms(left: str, right: str, columns: Sequence[Any]) -> list[RandomTerm]:
-    every, groups = _all_terms(left, columns), parse_terms(right.removeprefix("|"), columns)
+def _random_terms(left: str, right: str, names: Names) -> list[RandomTerm]:
+    every = _terms(left, names)
     terms = [term for term in every if term.degree]
+    groups = [term for term in _terms(right.removeprefix("|"), names) if term.degree]
     by_name = all(factor.eval_method is Factor.EvalMethod.LOOKUP for term in groups for factor in term.factors)
     if not (left.strip() and every and groups and by_name):
         raise InputError(f"({left}|{right}) needs terms before the bar and columns after it, as in (1 | site/ward).")
@@ -109,12 +127,8 @@ def _random_terms(left: str, right: str, columns: Sequence[Any]) -> list[RandomT
     ]
 
 
-def parse_terms(text: str, columns: Sequence[Any]) -> list[Term]:
-    """The terms of a right-hand side, without the intercept: the thresholds are always that."""
-    return [term for term in _all_terms(text, columns) if term.degree]
-
-
-def _all_terms(text: str, columns: Sequence[Any]) -> list[Term]:
+def _terms(text: str, names: Names) -> list[Term]:
+    """With the intercept, unless it is taken out."""
     text = text.strip().removeprefix("~")
     tokens = _tokens(text)
     for before, token in zip([None, *tokens], tokens, strict=False):
@@ -128,10 +142,19 @@ def _all_terms(text: str, columns: Sequence[Any]) -> list[Term]:
             )
         if token.token == ".":
             raise InputError("The formula cannot use '.'; name the predictors.")
+    for token in tokens:
+        if token.kind is Token.Kind.PYTHON:
+            text = text.replace(token.token, _with_python_powers(token.token))
     try:
-        return list(Formula(_quote_dotted_names(_with_powers(text, tokens), columns)))
+        terms = list(Formula(text))
     except (FormulaicError, SyntaxError, TypeError) as error:
         raise InputError(f"Cannot read the terms '{text.strip()}': {str(error).splitlines()[0]}") from None
+
+    def restored(factor: Factor) -> Factor:
+        quote = "`" if factor.eval_method is Factor.EvalMethod.PYTHON else ""
+        return Factor(names.restore(factor.expr, quote), eval_method=factor.eval_method)
+
+    return [Term(map(restored, term.factors)) for term in terms]
 
 
 def variables(terms: Iterable[Term]) -> dict[str, bool]:
@@ -146,27 +169,9 @@ def variables(terms: Iterable[Term]) -> dict[str, bool]:
     return used
 
 
-def expression_variables(source: str) -> list[str]:
-    tree, quoted = _syntax_tree(source)
-    nodes = list(ast.walk(tree))
-    functions = {node.func for node in nodes if isinstance(node, ast.Call)}
-    modules = {node.value for node in nodes if isinstance(node, ast.Attribute)}
-    names = [
-        quoted.get(node.id, node.id)
-        for node in nodes
-        if isinstance(node, ast.Name)
-        and node not in functions
-        and not (node in modules and node.id in ("np", "contr"))
-        and node.id not in _NOT_COLUMNS
-    ]
-    names += [
-        str(argument.value)
-        for node in nodes
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q"
-        for argument in node.args
-        if isinstance(argument, ast.Constant)
-    ]
-    return list(dict.fromkeys(names))
+def contains(outer: Term, inner: Term) -> bool:
+    """As a:b contains a, b and itself."""
+    return set(inner.factors) <= set(outer.factors)
 
 
 def _tokens(text: str) -> list[Token]:
@@ -184,45 +189,6 @@ def _closes_a_sum(text: str, token: Token) -> bool:
     return any(mark in inner for mark in "+*/)")
 
 
-def _syntax_tree(source: str) -> tuple[ast.expr, dict[str, str]]:
-    """The expression's tree, and the names in backticks that stand behind its placeholders."""
-    quoted: dict[str, str] = {}
-
-    def placeholder(match: re.Match[str]) -> str:
-        if not match[0].startswith("`"):
-            return match[0]
-        quoted[name := f"_quoted_{len(quoted)}"] = match[0][1:-1]
-        return name
-
-    try:
-        return ast.parse(_QUOTED.sub(placeholder, source).strip(), mode="eval").body, quoted
-    except SyntaxError:
-        raise InputError(f"Cannot read '{source}' in the formula. A name with spaces goes in backticks.") from None
-
-
-def _outside_quotes(text: str, pattern: str, replacement: str) -> str:
-    parts = _QUOTED.split(text)
-    parts[::2] = [re.sub(pattern, replacement, part) for part in parts[::2]]
-    return "".join(parts)
-
-
-def _quote_dotted_names(text: str, columns: Sequence[Any]) -> str:
-    """R's exposure.time would be an attribute to Python."""
-    dotted = [
-        name for name in columns if isinstance(name, str) and "." in name and name.replace(".", "_").isidentifier()
-    ]
-    for name in dotted:
-        text = _outside_quotes(text, rf"(?<![\w.]){re.escape(name)}(?![\w.(])", f"`{name}`")
-    return text
-
-
-def _as_python(source: str, columns: Sequence[Any]) -> str:
-    return _outside_quotes(_quote_dotted_names(source, columns), r"\^", "**")
-
-
-def _with_powers(text: str, tokens: list[Token]) -> str:
+def _with_python_powers(source: str) -> str:
     """Inside a call, ^ means a power as in R; Python's exclusive or has no use in a formula."""
-    for token in tokens:
-        if token.kind is Token.Kind.PYTHON and "^" in token.token:
-            text = text.replace(token.token, _as_python(token.token, ()))
-    return text
+    return re.sub(rf"{STRING}|\^", lambda match: "**" if match[0] == "^" else match[0], source)

@@ -1,6 +1,6 @@
 """A grouping factor of a frame: its groups as labels, and the terms that vary between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxord.core.groups import Factor, Groups
-from jaxord.errors import InputError, listing
+from jaxord.errors import InputError
 from jaxord.frames.columns import codes_in, observed_labels, reject_near_duplicates, tidy
 from jaxord.frames.design import Design, Matrix
+from jaxord.frames.expressions import Reading
 from jaxord.frames.formula import RandomTerm
-from jaxord.frames.identifiability import check_columns
 from jaxord.frames.limits import MAX_COUPLED_EFFECTS, MAX_DESIGN_CELLS, MAX_RANDOM_TERMS
 from jaxord.frames.table import require_columns, rows_of
+
+_AS_TYPED = Reading()
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +31,16 @@ class Grouping:
     blocks: tuple[int, ...]
 
     @staticmethod
-    def build(columns: tuple[str, ...], frame: pd.DataFrame, terms: Sequence[RandomTerm] = ()) -> "Grouping":
+    def build(
+        columns: tuple[str, ...], frame: pd.DataFrame, terms: Sequence[RandomTerm] = (), reading: Reading = _AS_TYPED
+    ) -> "Grouping":
         labels = tuple(observed_labels(frame[name]) for name in columns)
         for name, values in zip(columns, labels, strict=True):
             reject_near_duplicates(name, (value for value in values if isinstance(value, str)))
         cells = _positions(columns, labels, frame).unique().sort_values()
         # The intercept goes first, wherever it was written.
         terms = sorted(terms, key=lambda term: not term.intercept)
-        designs = tuple(Design.build(term.terms, frame, term.intercept)[0] for term in terms)
+        designs = tuple(Design.build(term.terms, frame, reading, term.intercept)[0] for term in terms)
         widths = [design.intercept + len(design.names) for design in designs]
         if sum(widths) > MAX_RANDOM_TERMS:
             raise InputError(
@@ -78,36 +82,23 @@ class Grouping:
             )
         return np.asarray(codes, np.int32)
 
-    def matrix(self, frame: pd.DataFrame) -> Matrix:
-        return np.hstack(
-            [part for d in self.designs for part in (np.ones((len(frame), int(d.intercept))), d.matrix(frame))]
-        )
+    def matrix(self, frame: pd.DataFrame, columns: Callable[[Design], Matrix] | None = None, one: float = 1) -> Matrix:
+        """`columns` and `one` stand in for each design's matrix and for the intercept, as their derivatives do."""
+        parts = [columns(design) if columns else design.matrix(frame) for design in self.designs]
+        ones = [np.full((len(frame), int(design.intercept)), one, float) for design in self.designs]
+        return np.hstack([part for pair in zip(ones, parts, strict=True) for part in pair])
 
-    def checked(self, frame: pd.DataFrame, row: NDArray[np.intp], weights: Matrix, fixed: Matrix) -> Groups:
-        """For the observations at `row`, unless the data cannot tell this factor's variance from something else."""
-        codes, design, used = self.codes(frame)[row], self.matrix(frame)[row], weights > 0
-        units = np.bincount(codes, weights)
-        if (count := np.count_nonzero(units)) < 2:
-            raise InputError(f"'{self.name}' has 1 group, and a variance between groups needs at least 2.")
-        if units.max() <= 1 and np.bincount(codes[used]).max() == 1:
-            raise InputError(f"'{self.name}' has one observation per group, so its variance cannot be told from noise.")
-        if len(set(self.terms)) < len(self.terms):
-            raise InputError(f"The formula gives '{self.name}' the same random term twice: {listing(self.terms)}.")
-        if self.designs[0].intercept:
-            check_columns(design[:, 1:], weights, [f"{term}|{self.name}" for term in self.terms[1:]])
-            if count <= fixed.shape[1] + 1 and _explains(fixed[used], codes[used]):
-                raise InputError(
-                    f"'{self.name}' is a fixed effect too, which leaves nothing for its variance. Keep one."
-                )
-        return Groups(codes, len(self.cells), design, self.blocks)
+    def at(self, frame: pd.DataFrame, row: NDArray[np.intp]) -> Groups:
+        """For the observations at these rows."""
+        return Groups(self.codes(frame)[row], len(self.cells), self.matrix(frame)[row], self.blocks)
 
 
-def build_groupings(terms: Sequence[RandomTerm], frame: pd.DataFrame) -> tuple[Grouping, ...]:
+def build_groupings(terms: Sequence[RandomTerm], frame: pd.DataFrame, reading: Reading) -> tuple[Grouping, ...]:
     """One for each factor, however many brackets mention it."""
     by_factor: dict[frozenset[str], list[RandomTerm]] = {}
     for term in terms:
         by_factor.setdefault(frozenset(term.group), []).append(term)
-    groupings = tuple(Grouping.build(mine[0].group, frame, mine) for mine in by_factor.values())
+    groupings = tuple(Grouping.build(mine[0].group, frame, mine, reading) for mine in by_factor.values())
     *rest, largest = sorted([0, *(len(each.cells) * len(each.terms) for each in groupings)])
     if sum(rest) > MAX_COUPLED_EFFECTS or sum(rest) * largest > MAX_DESIGN_CELLS // 4:
         raise InputError(
@@ -117,20 +108,7 @@ def build_groupings(terms: Sequence[RandomTerm], frame: pd.DataFrame) -> tuple[G
     return groupings
 
 
-def lies_within(inner: Any, outer: Any) -> bool:
-    """Whether each `inner` group belongs to a single `outer` one."""
-    parent = np.zeros(np.max(inner) + 1, np.intp)
-    parent[inner] = outer
-    return bool((parent[inner] == outer).all())
-
-
 def _positions(columns: Sequence[str], labels: Sequence[list[Any]], frame: pd.DataFrame) -> pd.MultiIndex:
     return pd.MultiIndex.from_arrays(
         [codes_in(values, frame[name]) for name, values in zip(columns, labels, strict=True)]
     )
-
-
-def _explains(fixed: Matrix, codes: NDArray[np.int32]) -> bool:
-    indicators = (codes[:, None] == np.unique(codes)).astype(float)
-    indicators, basis = indicators - indicators.mean(0), np.linalg.qr(fixed - fixed.mean(0))[0]
-    return bool(np.abs(indicators - basis @ (basis.T @ indicators)).max() < 1e-6)

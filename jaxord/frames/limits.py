@@ -14,3 +14,11 @@ MAX_RANDOM_TERMS = 20
 def check_output(values: int, remedy: str) -> None:
     if values > MAX_STORED_VALUES:
         raise InputError(f"That would store {values:,} values, and the limit is {MAX_STORED_VALUES:,}. {remedy}")
+
+
+def check_design(width: int, rows: int, widest: str) -> None:
+    if width > MAX_PARAMETERS or width * rows > MAX_DESIGN_CELLS:
+        raise InputError(
+            f"'{widest}' makes the design about {width:,} columns by {rows:,} rows; the limits are "
+            f"{MAX_PARAMETERS:,} columns and {MAX_DESIGN_CELLS:,} cells. Is it an id column?"
+        )

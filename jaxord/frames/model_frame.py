@@ -19,11 +19,13 @@ from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, listing
 from jaxord.frames.columns import holds_numbers, in_bins
 from jaxord.frames.design import Design
+from jaxord.frames.expressions import Reading
 from jaxord.frames.grouping import Grouping
 from jaxord.frames.identifiability import check_scale
 from jaxord.frames.limits import MAX_DESIGN_CELLS, MAX_PARAMETERS
 from jaxord.frames.merging import merge_rows
 from jaxord.frames.response import Response
+from jaxord.frames.survey import SurveyDesign
 from jaxord.frames.table import (
     as_pandas,
     column_names,
@@ -31,6 +33,8 @@ from jaxord.frames.table import (
     require_columns,
     without_padding,
 )
+from jaxord.frames.tangents import design_slopes
+from jaxord.frames.weights import Weights
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,7 +51,9 @@ class ModelFrame:
     """Which of the design's columns are nonparallel."""
     groupings: tuple[Grouping, ...]
     priors: Mapping[str, Any]
-    weights: str | None
+    weights: Weights
+    survey: SurveyDesign | None
+    reading: Reading
     scale: str | None
     columns: tuple[str, ...]
     """Those of `data` that the model uses."""
@@ -164,7 +170,8 @@ class ModelFrame:
 
     @property
     def units(self) -> float:
-        total = float(self.response.weight.sum())
+        """The sum of the counts. A survey's units are its rows, however many each stands for."""
+        total = float(self.response.weight.sum() if self.survey is None else np.count_nonzero(self.response.weight))
         return int(total) if total.is_integer() else total
 
     @property
@@ -190,15 +197,43 @@ class ModelFrame:
             raise InputError("There are no rows to predict.")
         return data
 
-    def at(self, frame: pd.DataFrame, weights: Any = None, *, designs: bool = False, codes: bool = False) -> Problem:
-        """The problem at other rows, whose response is not known. It has the random parts that are asked for."""
-        X, Z = _split(self.design.matrix(frame), self.varies)
-        offset = np.zeros(len(frame)) if self.offsets is None else self.offsets.matrix(frame).sum(1)
-        W = X[:, :0] if self.scales is None else self.scales.matrix(frame)
+    def bounds(self, variable: str) -> tuple[float, float]:
+        values = self.data[variable].to_numpy(float)
+        return float(values.min()), float(values.max())
+
+    def is_defined(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
+        """For each row, whether every transform has a value there."""
+        checks = [np.isfinite(each.unchecked_matrix(frame)).all(1) for each in self.designs if each.expressions]
+        return np.asarray(np.logical_and.reduce([np.ones(len(frame), bool), *checks]))
+
+    def at(
+        self,
+        frame: pd.DataFrame,
+        weights: Any = None,
+        *,
+        designs: bool = False,
+        codes: bool = False,
+        slope_in: str | None = None,
+    ) -> Problem:
+        """The problem at other rows, whose response is not known. It has the random parts that are asked for.
+
+        With `slope_in`, each column is replaced by its derivative in that variable.
+        """
+
+        def columns(design: Design) -> NDArray[np.float64]:
+            return (
+                design.matrix(frame)
+                if slope_in is None
+                else design_slopes(design, frame, slope_in, self.bounds(slope_in))
+            )
+
+        X, Z = _split(columns(self.design), self.varies)
+        offset = np.zeros(len(frame)) if self.offsets is None else columns(self.offsets).sum(1)
+        W = X[:, :0] if self.scales is None else columns(self.scales)
         arrays: Any = (
             *(X, Z, W, offset, np.zeros(len(frame), np.int32), np.ones(len(frame)) if weights is None else weights),
             tuple(grouping.codes(frame) for grouping in self.groupings if codes),
-            tuple(grouping.matrix(frame) for grouping in self.groupings if designs),
+            tuple(grouping.matrix(frame, columns, slope_in is None) for grouping in self.groupings if designs),
         )
         # Without codes the number of groups is of no account, and must not cause a compilation.
         factors = tuple(factor if codes else factor._replace(size=0) for factor in self.problem.factors)

@@ -5,23 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
 from numpy.typing import NDArray
 
 from jaxord.errors import InputError, listing, warn
+from jaxord.frames.ambiguity import check_end_levels
 from jaxord.frames.columns import (
-    as_numbers,
     codes_in,
     holds_numbers,
+    is_number,
     observed_labels,
     reject_near_duplicates,
     spelling_key,
     tidy,
 )
-from jaxord.frames.formula import ParsedFormula, expression_variables
+from jaxord.frames.expressions import Expression, Reading, expression_variables
+from jaxord.frames.formula import ParsedFormula
 from jaxord.frames.limits import MAX_LEVELS
+from jaxord.frames.rounding import nearest_level, without_rounding
 from jaxord.frames.table import rows_of
+from jaxord.frames.weights import Survey, Weights, as_whole, non_negative, row_weights
 
 # Labels that people use for a level and that pandas reads as missing.
 _LOOK_MISSING = {"none", "na", "n/a", "null", "nan"}
@@ -70,23 +72,21 @@ def check_lost_labels(formula: ParsedFormula, frame: pd.DataFrame, levels: Seque
 
 
 def read_response(
-    formula: ParsedFormula, frame: pd.DataFrame, levels: tuple[Any, ...] | None, weights: str | None
+    formula: ParsedFormula, frame: pd.DataFrame, levels: tuple[Any, ...] | None, weights: Weights, reading: Reading
 ) -> Response:
-    weight = np.ones(len(frame)) if weights is None else _read_weights(frame[weights])
+    weight = row_weights(weights, frame)
     if formula.counts:
-        if len(set(formula.counts)) < len(formula.counts) or len(levels or formula.counts) != len(formula.counts):
-            raise InputError("counts(...) needs each column once, and as many columns as there are levels.")
-        if levels and set(levels) == set(formula.counts) and levels != formula.counts:
-            raise InputError("counts(...) and levels give different orders; list the columns lowest first.")
-        table = np.column_stack([_read_weights(frame[name]) * weight for name in formula.counts])
-        _check_no_total(table, frame)
-        row, code = np.nonzero(table)
-        response = Response("level", levels or formula.counts, row, code, table[row, code], is_table=True)
+        response = _read_table(formula.counts, frame, levels, weight, weights)
     else:
-        column = _evaluate(formula.response, frame)
+        if isinstance(weights, str):
+            weight = as_whole(weight, f"The column of weights '{weights}'", frame, weights)
+        column = _evaluate(formula.response, frame, reading)
+        if not (levels and column.isin(levels).all()):
+            column = _without_rounding(column)
         levels = levels or _infer_levels(column)
         _check_count(column.name, len(levels))
-        response = Response(column.name, levels, np.arange(len(frame)), _match(column, levels), weight, is_table=False)
+        codes = _match(column, levels, weight > 0)
+        response = Response(column.name, levels, np.arange(len(frame)), codes, weight, is_table=False)
 
     if not response.weight.any():
         raise InputError("Every weight or count is zero, so there are no observations.")
@@ -96,6 +96,23 @@ def read_response(
             "the response has 1 level, and needs at least 2."
         )
     return response
+
+
+def _read_table(
+    names: tuple[str, ...], frame: pd.DataFrame, levels: tuple[Any, ...] | None, weight: Any, weights: Weights
+) -> Response:
+    if isinstance(weights, Survey):
+        raise InputError("Survey needs one row for each sampled unit, not a table of counts.")
+    if len(set(names)) < len(names) or len(levels or names) != len(names):
+        raise InputError("counts(...) needs each column once, and as many columns as there are levels.")
+    if levels and set(levels) == set(names) and levels != names:
+        raise InputError("counts(...) and levels give different orders; list the columns lowest first.")
+    table = np.column_stack([non_negative(frame[name]) * weight for name in names])
+    if isinstance(weights, str | None):
+        table = as_whole(table, "counts(...)" + f" times '{weights}'" * bool(weights), frame, weights)
+    _check_no_total(table, frame)
+    row, code = np.nonzero(table)
+    return Response("level", levels or names, row, code, table[row, code], is_table=True)
 
 
 def _check_no_total(table: Any, frame: pd.DataFrame) -> None:
@@ -108,24 +125,33 @@ def _check_no_total(table: Any, frame: pd.DataFrame) -> None:
             warn(f"{message} If it is one, leave it out.")
 
 
-def _evaluate(source: str, frame: pd.DataFrame) -> pd.Series:
-    names = expression_variables(source)
-    if source.strip("`") in names:
-        return frame[names[0]]
-    try:
-        values = stateful_eval(source, TRANSFORMS | {name: frame[name] for name in names}, None, {}, None)
-        return pd.Series(getattr(values, "__wrapped__", values), frame.index, name=source)
-    except Exception as error:  # the expression is the user's own Python code
-        raise InputError(f"Cannot evaluate the response '{source}': {error}") from None
+def _evaluate(source: str, frame: pd.DataFrame, reading: Reading) -> pd.Series:
+    expression = Expression(source, reading)
+    if expression.column is not None:
+        return frame[expression.column]
+    columns = {name: frame[name] if reading.format_1 else _widened(frame[name]) for name in expression.variables}
+    values = expression.evaluate(columns)
+    if np.shape(values := getattr(values, "__wrapped__", values)) != (len(frame),):
+        raise InputError(f"The response '{source}' must give one value for each row.")
+    return pd.Series(values, frame.index, name=source)
 
 
-def _read_weights(column: pd.Series) -> Any:
-    values = as_numbers(column)
-    if (wrong := ~np.isfinite(values) | (values < 0)).any():
-        raise InputError(
-            f"Weights and counts must be zero or more; '{column.name}' is not in {rows_of(column, wrong)}."
-        )
-    return values
+def _widened(column: pd.Series) -> pd.Series:
+    """So that arithmetic neither overflows nor depends on the library that holds the column."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or not holds_numbers(column):
+        return column
+    return (
+        column.astype(bool)
+        if pd.api.types.infer_dtype(column) == "boolean"
+        else _without_rounding(column).astype(float)
+    )
+
+
+def _without_rounding(column: pd.Series) -> pd.Series:
+    if pd.api.types.infer_dtype(column) not in ("floating", "mixed-integer-float"):
+        return column
+    values = column.to_numpy(float)
+    return pd.Series(without_rounding(values), column.index, name=column.name) if np.isfinite(values).all() else column
 
 
 def _check_count(name: str, count: int) -> None:
@@ -139,7 +165,9 @@ def _check_count(name: str, count: int) -> None:
 def _infer_levels(column: pd.Series) -> tuple[Any, ...]:
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         reject_near_duplicates(column.name, column.cat.categories)
-        return tuple(map(tidy, column.cat.categories))
+        levels = tuple(map(tidy, column.cat.categories))
+        check_end_levels(column.name, levels)
+        return levels
     _check_count(column.name, column.nunique())
     labels = observed_labels(column)
     if not holds_numbers(column):
@@ -162,14 +190,17 @@ def _infer_levels(column: pd.Series) -> tuple[Any, ...]:
     return tuple(labels)
 
 
-def _match(column: pd.Series, levels: Sequence[Any]) -> Any:
+def _match(column: pd.Series, levels: Sequence[Any], counts: NDArray[np.bool_]) -> Any:
+    """A row that `counts` for nothing may lie outside the levels."""
     codes = codes_in(levels, column)
     keys = [spelling_key(level) for level in levels]
     if (loose := codes < 0).any() and len(set(keys)) == len(keys):
         codes[loose] = codes_in(keys, column[loose].astype(object).map(spelling_key))
-    if (outside := codes < 0).any():
+    if (loose := codes < 0).any() and all(map(is_number, levels)) and holds_numbers(column):
+        codes[loose] = nearest_level(column[loose].to_numpy(float), levels)
+    if (outside := (codes < 0) & counts).any():
         raise InputError(
             f"The response '{column.name}' has {listing(map(tidy, column[outside].unique()))} in "
             f"{rows_of(column, outside)}, which is not among the levels {listing(levels, 12)}."
         )
-    return codes
+    return codes.clip(0)

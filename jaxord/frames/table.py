@@ -19,24 +19,45 @@ def as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         if data.columns.nlevels > 1:
             raise InputError("The data's columns have a header of several rows. Give each column one name first.")
-        # pandas cannot group by half-precision numbers.
-        halves = [name for name, dtype in data.dtypes.items() if dtype == np.float16]
-        return data.astype(dict.fromkeys(halves, float)) if halves else data
+        odd = [j for j, dtype in enumerate(data.dtypes) if dtype == np.float16 or _is_dictionary(dtype)]
+        data = data.copy(deep=False) if odd else data
+        for j in odd:
+            column = data.iloc[:, j]
+            # pandas cannot group by half-precision numbers.
+            data.isetitem(j, column.astype(float) if column.dtype == np.float16 else _categorical(column.array))
+        return data
     if isinstance(data, Mapping):
         try:
-            return pd.DataFrame(data, index=[0] if all(map(np.isscalar, data.values())) else None)
+            return as_pandas(pd.DataFrame(data, index=[0] if all(map(np.isscalar, data.values())) else None))
         except (TypeError, ValueError) as error:
             raise InputError(f"The dict is not a table: {error}.") from None
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
-        raise InputError(f"The data must be a pandas or polars DataFrame, not {type(data).__name__}.")
+        raise InputError(f"The data must be a pandas, polars or Arrow DataFrame, not {type(data).__name__}.")
     # Column by column, because `to_pandas` needs pyarrow.
-    columns = {}
-    for name, dtype in frame.schema.items():
-        values = frame[name].to_numpy()
-        is_enum = isinstance(dtype, nw.Enum)
-        columns[name] = pd.Categorical(values, dtype.categories, ordered=True) if is_enum else values  # type: ignore[attr-defined]
-    return pd.DataFrame(columns)
+    return as_pandas(pd.DataFrame({name: _values(frame[name]) for name in frame.columns}))
+
+
+def _values(column: nw.Series[Any]) -> Any:
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Categorical(column.to_numpy(), column.dtype.categories, ordered=True)
+    if column.implementation.is_pyarrow() and column.dtype == nw.Categorical:
+        return _categorical(column.to_native())
+    if column.dtype.is_integer() and column.null_count():
+        # As floating point, long ids would merge.
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    return column.to_numpy()
+
+
+def _is_dictionary(dtype: Any) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
+
+
+def _categorical(dictionary: Any) -> pd.Categorical:
+    """An Arrow dictionary, with its order and its nulls."""
+    import pyarrow  # whoever has such a column has pyarrow
+
+    return pyarrow.table({"labels": dictionary}).to_pandas()["labels"].array
 
 
 def column_names(argument: str, given: Any) -> list[Any]:
@@ -107,7 +128,10 @@ def complete_rows(frame: pd.DataFrame, names: Sequence[str], missing: str) -> pd
     if not incomplete.any():
         return frame
     empty = np.logical_and.reduce(list(gaps.values())) & (frame.shape[1] > 1)
-    empty[empty] = frame[empty].map(lambda v: not v.strip() if isinstance(v, str) else pd.isna(v) is True).all(axis=1)
+    for _, column in frame.items():
+        if empty.any():
+            cells = column[empty].astype(object)
+            empty[empty] = cells.isna().to_numpy() | [isinstance(cell, str) and not cell.strip() for cell in cells]
     if missing == "error":
         reports = [
             f"'{name}' has {mask.sum():,} missing value{'s' * bool(mask.sum() > 1)} ({rows_of(frame, mask)})"

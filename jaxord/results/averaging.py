@@ -76,10 +76,14 @@ class Averaging:
             return "marginal"
         return "at zero effects" if self.effects == "zero" else "at the fitted effects"
 
+    @property
+    def random_parts(self) -> dict[str, Any]:
+        """Those that rows need for these effects, as arguments of `ModelFrame.at`."""
+        return {"designs": self.effects in ("average", "fitted"), "codes": self.effects == "fitted"}
+
     def problem(self, data: pd.DataFrame, weights: Floats | None = None) -> tuple[Problem, Any]:
         """On the distinct rows of `data`, and which of them each row is."""
-        designs = self.effects in ("average", "fitted")
-        return merge_rows(self.frame.at(data, weights, designs=designs, codes=self.effects == "fitted"))
+        return merge_rows(self.frame.at(data, weights, **self.random_parts))
 
     def observed(self) -> tuple[Problem, Any]:
         """The same for the model's own observations, with their responses."""

@@ -1,4 +1,7 @@
-"""Maximum-likelihood refits to resampled or simulated data, vmapped in batches."""
+"""Maximum-likelihood refits to reweighted or simulated data, vmapped in batches.
+
+Clusters get random fractional weights (Rubin, 1981; Xu and others, 2020), so no replicate ever lacks a level.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,9 +11,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxord import mle
 from jaxord.core.chains import Progress, check_count
-from jaxord.core.compilation import compiled
+from jaxord.core.compilation import UNSHARED_WORK, compiled
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.simulation import simulate
@@ -18,19 +20,25 @@ from jaxord.core.threads import on_all_cores
 from jaxord.core.tracing import to_device
 from jaxord.errors import FitError, InputError, require_choice, warn
 from jaxord.frames import ModelFrame
-from jaxord.frames.grouping import lies_within
 from jaxord.frames.limits import check_output
 from jaxord.results.blocks import Floats
+from jaxord.results.clusters import count_clusters, degrees_of_freedom, holds_all, outermost_factor, reweighted
 from jaxord.results.precision import host_generator
+from jaxord.results.refitting import Settings
 from jaxord.results.uncertainty import Resampled
 
+Batches = tuple[Iterator[Callable[[], Array]], float]
+"""Calls that each make some refits, and the degrees of freedom of the refits' spread."""
+
 _BATCH_ROWS = 1 << 13
+_LEAST_WEIGHT = 1e-4
+"""Of a cluster, against a mean of about one. Below it, a level that only one cluster has is lost in rounding."""
 
 
 def bootstrap(
     frame: ModelFrame,
     estimate: Floats,
-    nodes: int,
+    settings: Settings,
     replicates: int,
     method: str | None,
     unit: str | None,
@@ -45,9 +53,9 @@ def bootstrap(
     require_choice("method", method, ("resample", "simulate"))
     if method == "resample":
         unit = unit or outermost
-        scheme, batches = f"resampling {unit or 'units'}", _resampled(frame, unit, nodes, key, replicates)
+        scheme, (batches, df) = f"reweighting {unit or 'units'}", _reweighted(frame, unit, settings, key, replicates)
     elif unit is None:
-        scheme, batches = "simulating from the fit", _simulated(frame, estimate, nodes, key, replicates)
+        scheme, (batches, df) = "simulating from the fit", _simulated(frame, estimate, settings, key, replicates)
     else:
         raise InputError("unit is for method='resample'; a simulation draws every factor afresh.")
 
@@ -62,71 +70,59 @@ def bootstrap(
         raise FitError(f"{replicates - len(flat)} of {replicates} bootstrap refits failed: the data are too sparse.")
     if (failed := replicates - len(flat)) > 0.05 * replicates:
         warn(
-            f"{failed} of {replicates} bootstrap refits failed, most often from an empty level or separation. "
+            f"{failed} of {replicates} bootstrap refits failed, most often from separation. "
             "The intervals leave them out, so they may be too narrow; a fit by gibbs needs no such refits."
         )
-    return Resampled(np.vstack([estimate, flat])[None]), {"replicates": replicates, "failed": failed, "scheme": scheme}
-
-
-def holds_all(frame: ModelFrame, codes: Any) -> bool:
-    """Whether these clusters are independent: no random effect is shared between two of them."""
-    return all(lies_within(inner, codes) for inner in frame.problem.rows.codes)
-
-
-def outermost_factor(frame: ModelFrame) -> str | None:
-    factors = zip(frame.groupings, frame.problem.rows.codes, strict=True)
-    return next((grouping.name for grouping, codes in factors if holds_all(frame, codes)), None)
-
-
-def reweighted(problem: Problem, multiple: Array) -> Problem:
-    """With each row's cluster counted that many times."""
-    # A group drawn twice is two groups with an effect each, not one group of twice the weight.
-    return (
-        problem.with_rows(copies=multiple) if problem.factors else problem.with_rows(weights=problem.weights * multiple)
-    )
+    stats = {"replicates": replicates, "failed": failed, "scheme": scheme}
+    return Resampled(np.vstack([estimate, flat])[None], df), stats
 
 
 def _batch_size(problem: Problem) -> int:
-    return min(max(_BATCH_ROWS // problem.num_rows, 1), 25)
+    return max(min(_BATCH_ROWS // problem.num_rows, UNSHARED_WORK // problem.num_free**3, 25), 1)
 
 
-def _resampled(
-    frame: ModelFrame, unit: str | None, nodes: int, key: Array, replicates: int
-) -> Iterator[Callable[[], Array]]:
-    """Batches of refits. A resample only reweights the rows, so every refit has the same shape."""
+def _reweighted(frame: ModelFrame, unit: str | None, settings: Settings, key: Array, replicates: int) -> Batches:
+    """Only the weights change, so every refit has the same shape."""
+    codes: Any
     if unit is None and not frame.groupings:
-        problem = frame.merged[0]
-        if (problem.weights % 1).any():
-            raise InputError("Resampling units needs whole-number weights; name a cluster with `unit`.")
-        codes, sizes = np.arange(problem.num_rows).astype(np.int32), np.asarray(problem.weights)
+        problem, count = frame.merged[0], frame.units
+        codes, sizes, df = np.arange(problem.num_rows), np.asarray(problem.weights), count - 1 - problem.num_slopes
     elif unit is not None and holds_all(frame, clusters := frame.units_by(unit)[0]):
         problem, codes, sizes = frame.problem, clusters, 1.0 * (np.bincount(clusters, frame.response.weight) > 0)
+        count, df = count_clusters(frame, codes), degrees_of_freedom(frame, codes)
     else:
         raise InputError("To resample clusters, every grouping factor must lie within them. Use method='simulate'.")
-
-    problem, rng = to_device(problem.padded()), host_generator(key, "bootstrap")
-    for _ in range(0, replicates, _batch_size(problem)):
-        drawn = rng.multinomial(int(sizes.sum()), sizes / sizes.sum(), _batch_size(problem)) / np.maximum(sizes, 1)
-        yield partial(
-            _refit_reweighted, problem, np.pad(drawn[:, codes], [(0, 0), (0, problem.num_rows - len(codes))]), nodes
+    if df < 2:
+        raise InputError(
+            f"{count:,} {f'clusters of {unit}' if unit else 'units'} are too few to resample for this model."
         )
 
+    # With this Dirichlet, the replicates of a mean have its unbiased variance: the sum of squares over count * df.
+    concentration = sizes * (df - 1) / count
+    problem, rng = to_device(problem.padded()), host_generator(key, "bootstrap")
 
-@compiled("nodes")
-def _refit_reweighted(problem: Problem, multiples: Any, nodes: int) -> Array:
-    return jax.vmap(lambda multiple: mle.fit(reweighted(problem, multiple), nodes).params.flatten())(multiples)
+    def batch() -> Callable[[], Array]:
+        drawn = np.maximum(rng.gamma(concentration, size=(_batch_size(problem), len(sizes))), _LEAST_WEIGHT * sizes)
+        multiples = count * drawn / drawn.sum(1, keepdims=True) / np.where(sizes > 0, sizes, 1)
+        padded = np.pad(multiples[:, codes], [(0, 0), (0, problem.num_rows - len(codes))])
+        return partial(_refit_reweighted, problem, padded, settings)
+
+    return (batch() for _ in range(0, replicates, _batch_size(problem))), df
 
 
-def _simulated(
-    frame: ModelFrame, estimate: Floats, nodes: int, key: Array, replicates: int
-) -> Iterator[Callable[[], Array]]:
+@compiled("settings")
+def _refit_reweighted(problem: Problem, multiples: Any, settings: Settings) -> Array:
+    return jax.vmap(lambda multiple: settings.estimate(reweighted(problem, multiple)))(multiples)
+
+
+def _simulated(frame: ModelFrame, estimate: Floats, settings: Settings, key: Array, replicates: int) -> Batches:
     problem = frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}.")).padded()
-    for number in range(0, replicates, _batch_size(problem)):
-        yield partial(_refit_simulated, key, number, problem, problem.unflatten(estimate), nodes)
+    df = min((degrees_of_freedom(frame, np.asarray(codes)) for codes in frame.problem.rows.codes), default=frame.units)
+    numbers = range(0, replicates, _batch_size(problem))
+    return (partial(_refit_simulated, key, n, problem, problem.unflatten(estimate), settings) for n in numbers), df
 
 
-@compiled("nodes")
-def _refit_simulated(key: Array, number: int, problem: Problem, params: Params, nodes: int) -> Array:
+@compiled("settings")
+def _refit_simulated(key: Array, number: int, problem: Problem, params: Params, settings: Settings) -> Array:
     keys = jax.random.split(jax.random.fold_in(key, number), _batch_size(problem))
-    refits = jax.vmap(lambda key: mle.fit(problem.with_rows(y=simulate(key, problem, params)), nodes))(keys)
-    return refits.params.flatten()
+    return jax.vmap(lambda key: settings.estimate(problem.with_rows(y=simulate(key, problem, params))))(keys)

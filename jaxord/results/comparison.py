@@ -12,13 +12,16 @@ from scipy.special import chdtrc
 from jaxord.core.structure import span
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
+from jaxord.frames.variances import random_nesting
 from jaxord.results.blocks import Floats
 from jaxord.results.diagnostics import array_stats
 from jaxord.results.fit import Fit
 from jaxord.results.kinds import checks_kinds
 from jaxord.results.loo import standard_error
+from jaxord.results.maximum_likelihood import require_maximum_likelihood
 
 _FALSE_ALARMS = 0.001
+_ROUNDING = 1e-8
 _LEAST_ESS_TO_TELL = 100
 
 
@@ -99,12 +102,18 @@ def align(first: ModelFrame, second: ModelFrame) -> NDArray[np.intp]:
 def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
     """The likelihood-ratio test of two nested models, fitted by `mle`; either may come first.
 
-    The p-value is from the chi-square, so it is up to twice too large for a variance tested against zero.
+    A variance of zero is the edge of its range. Against that, `p` is from an even mixture of the chi-squares with
+    `df` and `df` - 1 degrees of freedom (Stram and Lee, 1994), which for several variances at once is an upper bound.
     """
     if not all(isinstance(fit, Fit) and fit.method == "mle" for fit in (small, large)):
         raise InputError("lr_test needs two fits by mle; compare the samplers' fits with jo.compare.")
+    for fit in (small, large):
+        require_maximum_likelihood(fit.frame, fit.stats, "lr_test")
     small, large = sorted((small, large), key=lambda fit: fit.n_params)
-    if reason := _why_not_nested(small.frame, large.frame):
+    own_rows, order = np.flatnonzero(small.frame.response.weight), align(small.frame, large.frame)
+    other_rows = np.flatnonzero(large.frame.response.weight)[order]
+    random = random_nesting(small.frame.problem, own_rows, large.frame.problem, other_rows)
+    if reason := _why_not_nested(small.frame, large.frame, order, random.holds):
         raise InputError(f"The models are not nested: {reason}. Compare them by AIC or LOO, with jo.compare.")
     if small.frame.groupings and (small.stats["nodes"] == 1) != (large.stats["nodes"] == 1):
         raise InputError(
@@ -112,11 +121,13 @@ def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
             "Fit both with quadrature=1."
         )
     statistic, df = max(2 * (large.loglik - small.loglik), 0.0), large.n_params - small.n_params
-    return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
+    p = float(chdtrc(df, statistic))
+    if random.on_boundary and statistic > _ROUNDING:
+        p = (p + (float(chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2
+    return LikelihoodRatio(statistic, df, p)
 
 
-def _why_not_nested(small: ModelFrame, large: ModelFrame) -> str | None:
-    order = align(small, large)
+def _why_not_nested(small: ModelFrame, large: ModelFrame, order: NDArray[np.intp], random_nested: bool) -> str | None:
     for part in ("family", "link"):
         if (mine := getattr(small.problem, part)) != (theirs := getattr(large.problem, part)):
             return f"one has the {mine} {part} and the other the {theirs}"
@@ -130,13 +141,8 @@ def _why_not_nested(small: ModelFrame, large: ModelFrame) -> str | None:
     names = np.array([*small.parallel_names, "the offset", *small.nonparallel_names, *small.scale_names], object)
     if (outside := np.concatenate([_outside_span(*pair) for pair in spans])).any():
         return f"the larger model cannot reproduce {listing(names[outside])} of the smaller"
-    for mine in small.groupings:
-        needed = {name.rpartition("|")[0] for name in mine.sd_names + mine.corr_names}
-        offered = [
-            each.sd_names + each.corr_names for each in large.groupings if set(each.columns) == set(mine.columns)
-        ]
-        if not needed <= {name.rpartition("|")[0] for names in offered for name in names}:
-            return f"the larger model lacks some random terms of '{mine.name}'"
+    if not random_nested:
+        return f"the larger model cannot reproduce the random terms of {listing(each.name for each in small.groupings)}"
     return "they have the same number of parameters" if small.problem.num_free == large.problem.num_free else None
 
 

@@ -20,7 +20,7 @@ from jaxord.frames.columns import observed_labels, tidy
 from jaxord.frames.table import column_names, is_blank, require_columns
 from jaxord.results.averaging import SMALL, Averaging, tails, with_rule
 from jaxord.results.blocks import Floats
-from jaxord.results.predictions import level_scores, probabilities, warn_of_crossing
+from jaxord.results.predictions import level_scores, warn_of_crossing
 from jaxord.results.uncertainty import COLUMNS, Scale, Uncertainty, as_table, row_total
 
 
@@ -52,18 +52,16 @@ def contrast(
     require_choice("direction", direction, ("above", "below"))
     frame, tables = averaging.frame, {}
     pairs = _pairs(frame, variable, values)
-    for key, data, weights in _subsets(frame, variable, at, by):
+    for key, data, weights in subsets(frame, variable, at, by):
         for label, pair in pairs.items():
-            settings = [
-                data.assign(**{variable: value(data[variable]) if callable(value) else value}) for value in pair
-            ]
+            settings = [data.assign(**{variable: value}) for value in pair or _one_unit_more(frame, data, variable)]
             table = _compare(averaging, settings, weights, measure, direction, prob)
             if frame.problem.can_cross and table.estimate.isna().any():
                 warn_of_crossing(f"at {variable} = {label}")
             side = f" {direction}" * (measure in _PER_CUTPOINT)
             table["estimand"] = f"{measure.replace('_', ' ')}{side}, {label}, {averaging.estimand}"
             tables[*key, label] = table
-    stacked = _stack(tables, [*column_names("by", by), "comparison"], keep_last=len(pairs) > 1)
+    stacked = stack(tables, [*column_names("by", by), "comparison"], keep_last=len(pairs) > 1)
     stacked.attrs["variable"] = variable
     return stacked
 
@@ -124,43 +122,32 @@ def _log_odds(problem: Problem, params: Params) -> Array:
     return above - below
 
 
-def slopes(averaging: Averaging, variable: str, at: Any, by: Any, prob: float) -> pd.DataFrame:
-    frame, uncertainty, tables = averaging.frame, averaging.uncertainty, {}
-    if not frame.is_continuous(variable):
-        raise InputError(f"'{variable}' is not continuous, so it has no slope; use contrast.")
-    seen = frame.data[variable].to_numpy(float)
-    for key, data, weights in _subsets(frame, None, at, by):
-        # Central differences, which pass through any transform. At the data's ends they look inwards
-        # only, as a spline or a logarithm may not exist outside.
-        x = data[variable].to_numpy(float)
-        step = np.maximum(1e-6 * (np.ptp(seen) or 1), 1e5 * np.spacing(np.abs(x)))
-        low, high = np.where(x == seen.min(), x, x - step), np.where((x == seen.max()) & (x > seen.min()), x, x + step)
-        ends = [averaging.problem(data.assign(**{variable: end}), weights / (high - low))[0] for end in (low, high)]
-        quantity = with_rule(probabilities, averaging.rule(ends[0]))
-        spread = row_total(uncertainty, quantity, ends[1]) - row_total(uncertainty, quantity, ends[0])
-        table = as_table(uncertainty.summarize(spread, "identity", prob), pd.Index(frame.levels, name="level"))
-        if frame.problem.can_cross and table.estimate.isna().any():
-            warn_of_crossing("at those values")
-        tables[*key, None] = table.assign(
-            estimand=f"change in probability per unit of {variable}, {averaging.estimand}"
-        )
-    return _stack(tables, [*column_names("by", by), None], keep_last=False)
-
-
-def _pairs(frame: ModelFrame, variable: str, values: Any) -> dict[str, tuple[Any, Any]]:
-    """From a label to the two values of the variable, each a constant or a function of the observed one."""
+def _pairs(frame: ModelFrame, variable: str, values: Any) -> dict[str, tuple[Any, Any] | None]:
+    """From a label to the two values of the variable, or to None for one unit more than each row has."""
     continuous = frame.is_continuous(variable)
     if values is None:
         values = observed_labels(frame.data[variable]) if not continuous or frame.data[variable].nunique() == 2 else []
         # A 0/1 dummy goes from one value to the other; anything else numeric goes up by one.
         if continuous and (len(values) != 2 or values[1] - values[0] != 1):
-            return {f"{variable} + 1 vs {variable}": (lambda x: x.astype(float), lambda x: x.astype(float) + 1)}
+            return {f"{variable} + 1 vs {variable}": None}
     if isinstance(values, str | set) or not np.iterable(values) or len(given := list(map(tidy, values))) < 2:
         raise InputError(f"values must list the reference value and then those to set against it, not {values!r}.")
     return {f"{value} vs {given[0]}": (given[0], value) for value in given[1:]}
 
 
-def _subsets(
+def _one_unit_more(frame: ModelFrame, data: pd.DataFrame, variable: str) -> tuple[Floats, Floats]:
+    """A row that would leave the model's range, as that of a spline, takes the last unit of the data's instead."""
+    x, (least, most) = data[variable].to_numpy(float), frame.bounds(variable)
+    defined = frame.is_defined(data.assign(**{variable: x + 1}))
+    if not defined.all() and most - 1 < least:
+        raise InputError(
+            f"The model is defined for less than one unit of '{variable}'. Give two values to compare, "
+            f"such as values=[{least:g}, {most:g}]."
+        )
+    return np.where(defined, x, most - 1), np.where(defined, x + 1, most)
+
+
+def subsets(
     frame: ModelFrame, varied: str | None, at: Any, by: Any
 ) -> Iterator[tuple[tuple[Any, ...], pd.DataFrame, Floats]]:
     """The rows to average over, with `at` applied, and their shares of the weight: once per value of `by`."""
@@ -181,7 +168,7 @@ def _subsets(
         yield key, data[rows].assign(**at), weights[rows] / weights[rows].sum()
 
 
-def _stack(tables: dict[tuple[Any, ...], pd.DataFrame], names: list[Any], keep_last: bool) -> pd.DataFrame:
+def stack(tables: dict[tuple[Any, ...], pd.DataFrame], names: list[Any], keep_last: bool) -> pd.DataFrame:
     if len(names) == 1 and not keep_last:
         return next(iter(tables.values()))
     end = None if keep_last else -1

@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxord.core.prior_density import DEFAULT_LOG_SCALE_SD, default_scale
 from jaxord.errors import listing
-from jaxord.frames import ModelFrame
+from jaxord.frames import ModelFrame, Survey
 from jaxord.results.uncertainty import Uncertainty
 
 
@@ -15,7 +15,8 @@ def basic_facts(frame: ModelFrame) -> dict[str, str]:
         [f"{level:.6g}" if isinstance(level, float) else str(level) for level in frame.levels],
     )
     shown = levels if len(levels) <= 12 else [*levels[:3], "...", *levels[-3:]]
-    data = [f"{frame.units:,} units in {len(frame.data):,} rows" if problem.weighted else f"{len(frame.data):,} rows"]
+    counted = problem.weighted and frame.survey is None
+    data = [f"{frame.units:,} units in " * counted + f"{len(frame.data):,} rows"]
     data += [f"{frame.dropped:,} left out"] * bool(frame.dropped)
     data += [f"{len(grouping.cells):,} groups of {grouping.name}" for grouping in frame.groupings]
     return {
@@ -23,7 +24,13 @@ def basic_facts(frame: ModelFrame) -> dict[str, str]:
         + f", {problem.structure} thresholds" * (problem.structure != "flexible"),
         "levels": " < ".join(shown) + f" ({len(levels):,})" * (len(levels) > 12),
         "data": ", ".join(data),
+        "design": _design_fact(frame.weights) if isinstance(frame.weights, Survey) else "",
     }
+
+
+def _design_fact(survey: Survey) -> str:
+    parts = {"weights": survey.column, "clusters": survey.cluster, "strata": survey.strata, "fpc": survey.fpc}
+    return "a survey with " + ", ".join(f"{part} {column}" for part, column in parts.items() if column is not None)
 
 
 def model_facts(frame: ModelFrame) -> dict[str, str]:
@@ -49,7 +56,8 @@ def method_fact(method: str, uncertainty: Uncertainty, stats: Mapping[str, Any])
     if method == "bootstrap":
         return "bootstrap, {replicates:,} refits {scheme}, of which {failed:,} failed".format_map(stats)
     if method == "mle":
-        return "mle" + (f", {stats['errors']}" if "errors" in stats else "")
+        parts = ["mle", *["penalized by the priors given"] * stats.get("penalized", False), stats.get("errors")]
+        return ", ".join(filter(None, parts))
     return "{}, {:,} chains of {:,} draws".format(
         "the prior alone" if method == "prior" else method, *uncertainty.flat.shape
     )

@@ -8,10 +8,11 @@ import pandas as pd
 
 from jaxord.errors import FitError, listing, warn
 from jaxord.results.blocks import Floats
+from jaxord.results.uncertainty import standard_quantile, tail_shares
 
 LEAST_ESS = 400
 MOST_R_HAT = 1.02
-_BATCHES = 40
+_BATCHES, _MOST_SAMPLED = 40, 128
 
 
 def array_stats() -> Any:
@@ -32,6 +33,31 @@ def convergence_table(flat: Floats, names: Sequence[str]) -> pd.DataFrame:
             "r_hat": stats.rhat(split),
         }
     return pd.DataFrame(columns, index=list(names))
+
+
+def probability_table(events: Floats, prob: float) -> Floats:
+    """From (events, chains, draws) zeros and ones: the share, its Monte Carlo error, and Wilson's interval for that."""
+    share, count = events.mean((1, 2)), events[0].size
+    with np.errstate(all="ignore"):
+        size = np.fmin(array_stats().ess(np.asarray(events, float), method="mean"), count)
+    z = standard_quantile(tail_shares(prob)[1], None)
+    variance, shrink = share * (1 - share) / size, 1 + z * z / size
+    center, reach = (share + z * z / (2 * size)) / shrink, z * np.sqrt(variance + (z / (2 * size)) ** 2) / shrink
+    return np.column_stack([share, np.sqrt(variance), (center - reach).clip(0, share), (center + reach).clip(share, 1)])
+
+
+def monte_carlo_errors(events: Any) -> Floats:
+    """Of posterior probabilities, from (chains, draws, events) booleans."""
+    return probability_table(np.moveaxis(events, 2, 0), 0.95)[:, 1]
+
+
+def relative_efficiency(flat: Floats) -> float:
+    """As ArviZ takes it for LOO: the draws' mean effective share, over the parameters or a sample of them."""
+    if len(flat) == 1:
+        return 1.0
+    values = np.ascontiguousarray(np.moveaxis(flat[..., :: -(-flat.shape[-1] // _MOST_SAMPLED)], 2, 0))
+    with np.errstate(all="ignore"):
+        return float(np.nanmean(array_stats().ess(values, method="mean")) / values[0].size)
 
 
 def unconverged(flat: Floats, names: Sequence[str]) -> pd.DataFrame:

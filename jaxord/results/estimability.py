@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from jaxord import mle
+from jaxord.core.groups import lies_within
 from jaxord.core.params import Params
 from jaxord.core.priors import Flat
 from jaxord.core.status import Status
 from jaxord.core.tracing import to_host
 from jaxord.errors import FitError, InputError, listing, warn
 from jaxord.frames import ModelFrame
-from jaxord.frames.grouping import lies_within
 
 # Past this many slopes, a Newton fit rules out separation faster than a linear program.
 _MANY_SLOPES = 30

@@ -16,29 +16,31 @@ from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.frames.model_frame import same_model
 from jaxord.frames.table import column_names
-from jaxord.results import checks, contrasts, derived, influence, latent, predictions, simulation, storage
+from jaxord.results import checks, contrasts, derived, influence, latent, predictions, simulation, slopes, storage
 from jaxord.results.averaging import Averaging
 from jaxord.results.blocks import Floats
 from jaxord.results.bootstrap import bootstrap
 from jaxord.results.description import basic_facts, method_fact
 from jaxord.results.diagnostics import convergence_table
 from jaxord.results.display import Described, Description
-from jaxord.results.inference_data import to_data_tree
+from jaxord.results.inference_data import add_log_likelihood, to_data_tree
 from jaxord.results.loo import Loo, leave_one_out
-from jaxord.results.maximum_likelihood import maximize
+from jaxord.results.maximum_likelihood import maximize, refuse_survey, require_maximum_likelihood
 from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.progress import progress_bar
+from jaxord.results.refitting import Settings
+from jaxord.results.sandwich import robust_errors
 from jaxord.results.storage.contents import Contents
 from jaxord.results.summary import odds_ratio_table, parameter_table, with_wald_tests
-from jaxord.results.uncertainty import Asymptotic, Draws, Scale, Uncertainty, as_table, params_of
+from jaxord.results.uncertainty import Asymptotic, Draws, Resampled, Scale, Uncertainty, as_table, params_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Described):
     """Tables have the columns `estimate`, `sd`, `lower` and `upper`.
 
-    From a sampler those are the posterior mean, SD and equal-tailed interval. From `mle` they are
-    the estimate, its standard error and a Wald interval.
+    From a sampler those are the posterior mean (for a ratio, the median), SD and equal-tailed interval.
+    From `mle` they are the estimate, its standard error and a Wald interval.
     """
 
     frame: ModelFrame
@@ -50,9 +52,9 @@ class Fit(Described):
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Every parameter, with `ess_bulk`, `ess_tail` and `r_hat` from a sampler, or `z` and `p` from `mle`."""
         table = parameter_table(self.frame, self._parameters, prob)
-        return (
-            with_wald_tests(self.frame, table) if self.method in ("mle", "bootstrap") else table.join(self._convergence)
-        )
+        if isinstance(self.uncertainty, Asymptotic | Resampled):
+            return with_wald_tests(self.frame, table, self.uncertainty.df)
+        return table.join(self._convergence)
 
     def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:
         """exp(coefficient) under the logit link, with the other predictors and any random effects held still.
@@ -71,7 +73,7 @@ class Fit(Described):
 
     @property
     def n(self) -> float:
-        """The number of units: the sum of the weights."""
+        """The number of units: the sum of the counts, or the rows of a survey."""
         return self.frame.units
 
     @property
@@ -91,12 +93,28 @@ class Fit(Described):
 
     @property
     def idata(self) -> Any:
-        """The draws as an ArviZ `DataTree`."""
-        return to_data_tree(self.frame, self.method, self.require_draws("idata"), self.stats)
+        """The draws as an ArviZ `DataTree`, with the log-likelihood unless it is large: `to_idata()`."""
+        return self.to_idata()
+
+    @in_double_precision
+    def to_idata(self, log_likelihood: bool | None = None) -> Any:
+        """The draws as an ArviZ `DataTree`.
+
+        Args:
+            log_likelihood: whether to add each unit's at each draw, for ArviZ's `loo` and `compare`. By default it is
+                added up to 25 million values; otherwise the tree's attribute "log_likelihood" says why not.
+        """
+        draws = self.require_draws("idata")
+        tree = to_data_tree(self.frame, self.method, draws, self.stats)
+        if log_likelihood or self.method != "prior":
+            self._require_data("log_likelihood")
+            add_log_likelihood(tree, self.frame, draws, log_likelihood)
+        return tree
 
     @property
     def loglik(self) -> float:
         self._estimate("loglik")
+        refuse_survey(self.frame, "A likelihood, and so AIC or BIC,")
         return float(self.stats["loglik"])
 
     @property
@@ -109,15 +127,19 @@ class Fit(Described):
 
     @property
     def aic(self) -> float:
-        return 2 * self.n_params - 2 * self.loglik
+        return self._criterion("aic", 2)
 
     @property
     def bic(self) -> float:
-        return math.log(self.n) * self.n_params - 2 * self.loglik
+        return self._criterion("bic", math.log(self.n))
+
+    def _criterion(self, name: str, price: float) -> float:
+        require_maximum_likelihood(self.frame, self.stats, name)
+        return price * self.n_params - 2 * self.loglik
 
     @property
     def cov(self) -> pd.DataFrame:
-        """The inverse of the observed information."""
+        """The inverse of the observed information, or the robust or design-based covariance."""
         root: Floats = self._estimate("cov").head(len(self.frame.names)).root
         return pd.DataFrame(root @ root.T, self.frame.names, self.frame.names)
 
@@ -194,7 +216,7 @@ class Fit(Described):
         intervals: "Fit | None" = None,
     ) -> pd.DataFrame:
         """The derivative of each level's probability in `variable`, averaged as in `contrast`."""
-        return contrasts.slopes(self.averaging(effects, intervals), variable, at, by, prob)
+        return slopes.slopes(self.averaging(effects, intervals), variable, at, by, prob)
 
     def averaging(self, effects: Any = "average", intervals: "Fit | None" = None) -> Averaging:
         if intervals is not None and not (isinstance(intervals, Fit) and same_model(intervals.frame, self.frame)):
@@ -223,17 +245,18 @@ class Fit(Described):
         seed: Any = 0,
         progress: bool | None = None,
     ) -> "Fit":
-        """Refits by `mle` to resampled or simulated data. The result is a fit with percentile intervals.
+        """Refits by `mle` to reweighted or simulated data. The result is a fit with expanded percentile intervals.
 
         Args:
-            method: "resample" (whole clusters, or units if there are none) or "simulate" (from the
-                estimate). The default is to resample, unless factors are crossed.
+            method: "resample" (random fractional weights for whole clusters, or for units if there are none) or
+                "simulate" (from the estimate). The default is to resample, unless factors are crossed.
             unit: the column that defines clusters; by default the outermost grouping factor.
         """
+        refuse_survey(self.frame, "`bootstrap`")
         best, stats = (self.uncertainty, self.stats) if self.method == "mle" else maximize(self.frame, {})
         estimate, key = best.flat[: len(self.frame.names)], as_key(seed)
         with progress_bar("bootstrap", progress) as report:
-            result = bootstrap(self.frame, estimate, stats["nodes"], replicates, method, unit, key, report)
+            result = bootstrap(self.frame, estimate, Settings.of(stats), replicates, method, unit, key, report)
         return Fit(self.frame, "bootstrap", *result)
 
     @property
@@ -250,8 +273,9 @@ class Fit(Described):
         """The table for a JAX function of the parameters: by draws, or by the delta method.
 
         `fn` reads `p["x"]` or `p.coef`, and returns a number, an array or a dict of them. From a
-        sampler, the `estimate` of a comparison is its posterior probability. A delta-method interval
-        is symmetric on `scale`: "log" keeps it positive, and "logit" between 0 and 1.
+        sampler, the `estimate` of a comparison is its posterior probability, and its `sd` and interval are its
+        Monte Carlo error. A delta-method interval is symmetric on `scale`: "log" keeps it positive, and "logit"
+        between 0 and 1. Use "log" for a ratio: a sampler's estimate is then the median.
         """
         return derived.derive(self.frame, self.uncertainty, fn, scale, prob)
 
@@ -315,6 +339,7 @@ class Fit(Described):
         The rows are grouped by each column of `by` in turn; by default by the fitted mean and by each predictor.
         """
         self._require_data("goodness_of_fit")
+        refuse_survey(self.frame, "`goodness_of_fit`")
         return checks.goodness_of_fit(self.averaging(), by, replicates, as_key(seed), prob)
 
     @in_double_precision
@@ -357,8 +382,9 @@ class Fit(Described):
         `cluster` is a column; by default each unit is one, or each group of the outermost factor.
         """
         estimate = self._estimate("robust").flat[: len(self.frame.names)]
-        root, errors = influence.sandwich(self.frame, self.stats["nodes"], cluster)
-        return Fit(self.frame, "mle", Asymptotic(estimate, root), {**self.stats, "errors": errors})
+        refuse_survey(self.frame, "`robust`")
+        uncertainty, errors = robust_errors(self.frame, estimate, Settings.of(self.stats), cluster)
+        return Fit(self.frame, "mle", uncertainty, {**self.stats, "errors": errors})
 
     @in_double_precision
     def influence(self, fn: Callable[[derived.NamedParams], Any] | None = None) -> pd.DataFrame:
@@ -377,6 +403,7 @@ class Fit(Described):
     def _require_likelihood(self, wanted: str) -> None:
         if self.method != "mle":
             raise InputError(f"`{wanted}` belongs to a fit by mle. A fit by {self.method} has its summary and loo().")
+        require_maximum_likelihood(self.frame, self.stats, wanted)
         if "errors" in self.stats:
             raise InputError(f"`{wanted}` rests on the likelihood, so robust errors play no part; use the fit itself.")
 
@@ -406,9 +433,11 @@ class Fit(Described):
 
     def describe(self) -> Description:
         facts = basic_facts(self.frame) | {"method": method_fact(self.method, self.uncertainty, self.stats)}
-        if self.method == "mle":
+        if self.method == "mle" and self.frame.survey is None:
             facts["integration"] = self.integration * bool(self.frame.groupings)
-            facts["fit"] = f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"
+            facts["fit"] = f"log-likelihood {self.loglik:.2f}"
+            if not self.stats.get("penalized"):
+                facts["fit"] += f", AIC {self.aic:.2f}, BIC {self.bic:.2f}"
         return Description(self.frame.formula, facts, self.summary())
 
 

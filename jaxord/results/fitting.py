@@ -2,15 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from jax.sharding import Mesh
 
 from jaxord.core.priors import Flat
-from jaxord.errors import InputError, listing, require_choice
+from jaxord.errors import InputError, listing, require_choice, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.blas import blas_for
+from jaxord.frames.r_words import unknown_arguments
 from jaxord.results import estimability
 from jaxord.results.fit import Fit
-from jaxord.results.maximum_likelihood import maximize
+from jaxord.results.maximum_likelihood import maximize, refuse_survey
 from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.sampling import check_size, sample
 
@@ -18,7 +20,7 @@ _OPTIONS = {
     "gibbs": ("thin", "thin_effects"),
     "albert-chib": ("warmup", "thin", "thin_effects"),
     "nuts": ("warmup", "target_accept", "thin_effects"),
-    "mle": ("quadrature", "max_iterations"),
+    "mle": ("quadrature", "max_iterations", "penalized"),
 }
 
 
@@ -35,17 +37,30 @@ def fit_frame(
 ) -> Fit:
     require_choice("method", method, _OPTIONS)
     if unknown := options.keys() - set(_OPTIONS[method]):
-        raise InputError(f"{method} has no option {listing(unknown)}; it takes {listing(_OPTIONS[method])}.")
+        raise unknown_arguments(method, "option", sorted(unknown), _OPTIONS[method])
     # The effects of all factors but the largest share a dense matrix.
     coupled = sum(sorted(factor.size * factor.terms for factor in frame.problem.factors)[:-1])
     with blas_for(max(frame.problem.num_params, coupled)):
         if method == "mle":
-            return Fit(frame, method, *maximize(frame, options, mesh))
+            return Fit(frame, method, *maximize(frame, _with_choice_of_penalty(frame, options), mesh))
 
+        refuse_survey(frame, method)
         key = as_key(seed)
         check_size(frame.problem, draws, chains, options.get("thin_effects"))
         estimability.check_posterior(frame)
         return Fit(frame, method, *sample(frame, method, key, draws, chains, progress, options, mesh))
+
+
+def _with_choice_of_penalty(frame: ModelFrame, options: dict[str, Any]) -> dict[str, Any]:
+    penalized = options.get("penalized")
+    if not isinstance(penalized, bool | np.bool_ | None):
+        raise InputError(f"penalized must be True or False, not {penalized!r}.")
+    if penalized is None and frame.priors:
+        warn(
+            f"mle is plain maximum likelihood, so the priors on {listing(frame.priors)} play no part. "
+            "Pass penalized=True to use them, or penalized=False to confirm that."
+        )
+    return options | {"penalized": bool(penalized and frame.priors)}
 
 
 @in_double_precision

@@ -1,5 +1,6 @@
 """Leave-one-out cross-validation, one unit at a time, without refitting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jax.tree_util import Partial
 
+from jaxord.core.groups import lies_within
 from jaxord.core.likelihood import cells_per_row, row_log_probs
 from jaxord.core.mixed.holdout import unit_log_likelihoods
 from jaxord.core.problem import Problem
@@ -15,14 +17,14 @@ from jaxord.core.rows import padded_size
 from jaxord.core.threads import on_all_cores
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
-from jaxord.frames.grouping import lies_within
 from jaxord.results.blocks import Floats, by_row, take_rows, whole_units, with_own_groups
+from jaxord.results.diagnostics import relative_efficiency
 from jaxord.results.display import Described, Description
-from jaxord.results.pareto import smooth
+from jaxord.results.pareto import reliable_shape, smooth
 from jaxord.results.uncertainty import Draws
 
 _LEAST_DRAWS = 100
-_UNRELIABLE_K = 0.7
+Scorer = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,17 +55,19 @@ def leave_one_out(frame: ModelFrame, draws: Draws, unit: str | None) -> Loo:
     draws = draws.joint
     if len(draws.points) < _LEAST_DRAWS:
         raise InputError(f"LOO needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws.points)}.")
+    scorer = partial(smooth, efficiency=relative_efficiency(draws.flat))
     if unit is not None:
-        return _leave_groups_out(frame, draws, unit)
+        return _leave_groups_out(frame, draws, scorer, unit)
     weights = frame.response.weight
     if (weights != np.round(weights)).any():
         raise InputError("LOO leaves out one unit at a time, so the weights must be whole numbers.")
     problem, which = frame.merged
-    values = _pointwise(problem, draws)[which]
-    return assemble(values[weights > 0], weights[weights > 0], frame.observations[weights > 0])
+    cells = 2 * len(draws.points) * cells_per_row(problem)  # smoothing makes a copy
+    values = by_row(lambda block: scorer(draws.spread(row_log_probs, block)), problem, cells)[which]
+    return _assemble(values[weights > 0], weights[weights > 0], frame.observations[weights > 0], len(draws.points))
 
 
-def _leave_groups_out(frame: ModelFrame, draws: Draws, unit: str) -> Loo:
+def _leave_groups_out(frame: ModelFrame, draws: Draws, scorer: Scorer, unit: str) -> Loo:
     problem, (codes, labels) = frame.problem, frame.units_by(unit)
     inside = [f for f, inner in enumerate(problem.rows.codes) if lies_within(inner, codes)]
     own = tuple(sorted(inside, key=lambda f: -problem.factors[f].size))
@@ -78,19 +82,28 @@ def _leave_groups_out(frame: ModelFrame, draws: Draws, unit: str) -> Loo:
         # The most units, and groups of each factor, that a block holds.
         every: list[Any] = [codes, *problem.rows.codes]
         counts = [padded_size(max(len(np.unique(each[rows])) for rows in blocks)) for each in every]
-        for units, scores in on_all_cores(partial(_score_units, problem, draws, codes, own, size, counts), blocks):
+        for units, scores in on_all_cores(
+            partial(_score_units, problem, draws, scorer, codes, own, size, counts), blocks
+        ):
             values[units] = scores
     used = np.bincount(codes, frame.response.weight, len(labels)) > 0
-    return assemble(values[used], np.ones(used.sum()), pd.Index(labels, name=unit)[used])
+    return _assemble(values[used], np.ones(used.sum()), pd.Index(labels, name=unit)[used], len(draws.points))
 
 
 def _score_units(
-    problem: Problem, draws: Draws, codes: Any, own: tuple[int, ...], size: int, counts: list[int], rows: Any
+    problem: Problem,
+    draws: Draws,
+    scorer: Scorer,
+    codes: Any,
+    own: tuple[int, ...],
+    size: int,
+    counts: list[int],
+    rows: Any,
 ) -> tuple[Any, Floats]:
     units, renumbered = np.unique(codes[rows], return_inverse=True)
     block, points = with_own_groups(take_rows(problem, rows, size), draws.points, counts[1:])
     quantity = Partial(_of_units(own, counts[0]), np.pad(renumbered, (0, size - len(rows)), mode="edge"))
-    return units, smooth(Draws(points[None]).spread(quantity, block)[: len(units)])
+    return units, scorer(Draws(points[None]).spread(quantity, block)[: len(units)])
 
 
 @cache
@@ -99,14 +112,14 @@ def _of_units(own: tuple[int, ...], units: int) -> Any:
     return partial(unit_log_likelihoods, own, units)
 
 
-def assemble(values: Floats, weights: Floats, index: pd.Index) -> Loo:
+def _assemble(values: Floats, weights: Floats, index: pd.Index, draws: int) -> Loo:
     pointwise = pd.DataFrame(values, index, ["elpd", "p_loo", "log_cpo", "pareto_k"])
     pointwise.insert(2, "cpo", np.exp(pointwise.log_cpo))
     pointwise["weight"] = weights
-    if len(unreliable := pointwise[~(pointwise.pareto_k <= _UNRELIABLE_K)]):
+    if len(unreliable := pointwise[~(pointwise.pareto_k <= (limit := reliable_shape(draws)))]):
         warn(
             f"LOO is unreliable for {index.names[0]} {listing(unreliable.index)}: Pareto k is up to "
-            f"{unreliable.pareto_k.max():.2f}, above {_UNRELIABLE_K}. The fit leans heavily on those "
+            f"{unreliable.pareto_k.max():.2f}, above {limit:.2g}. The fit leans heavily on those "
             "observations; check them, or refit without each to score it."
         )
     elpd, p_loo, lpml = (float(weights @ pointwise[name]) for name in ("elpd", "p_loo", "log_cpo"))
@@ -116,8 +129,3 @@ def assemble(values: Floats, weights: Floats, index: pd.Index) -> Loo:
 def standard_error(values: Floats, weights: Floats) -> float:
     """Of the weighted sum, each value standing for `weights` independent units."""
     return float(np.sqrt(weights @ np.square(values - np.average(values, weights=weights))))
-
-
-def _pointwise(problem: Problem, draws: Draws) -> Floats:
-    cells = 2 * len(draws.points) * cells_per_row(problem)  # smoothing makes a copy
-    return by_row(lambda block: smooth(draws.spread(row_log_probs, block)), problem, cells)

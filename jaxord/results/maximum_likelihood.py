@@ -1,5 +1,6 @@
 """Runs `mle` on a model frame, and turns its status into messages."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,27 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.status import Status
 from jaxord.core.tracing import to_host
+from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.mle.solution import quadrature_nodes
 from jaxord.results import estimability
 from jaxord.results.averaging import relative_variances
 from jaxord.results.blocks import Floats
+from jaxord.results.refitting import Settings
+from jaxord.results.sandwich import design_errors
 from jaxord.results.uncertainty import Asymptotic, Draws
 
 _WIDE_SD = 2.5
 
 
 def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = None) -> tuple[Asymptotic, dict[str, Any]]:
-    if not frame.problem.num_tied:
+    priors = frame.priors if options.get("penalized") else {}
+    if priors:
+        refuse_survey(frame, "A penalty")
+    if not (frame.problem.num_tied or "thresholds" in priors):
         estimability.require_filled_levels(frame)
-    estimability.check_groups(frame, strict=True)
+    if "sd" not in priors:
+        estimability.check_groups(frame, strict=True)
     problem = frame.merged[0].with_spare_groups()
     nodes = quadrature_nodes(problem, options.get("quadrature"))
     solution = to_host(mle.fit(problem.sharded(mesh), **options))
@@ -41,12 +49,30 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
     if solution.status == Status.BOUNDARY:
         estimability.warn_of_boundary(frame, solution.params)
     stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": nodes}
-    stats["position"] = solution.search.position
+    stats |= {"position": solution.search.position, "penalized": bool(priors)}
+    if frame.survey is not None:
+        errors, stats["errors"] = design_errors(frame, frame.survey, solution.params.flatten(), Settings.of(stats))
+        return errors, stats
     effects, roots = (
         frame.problem.without_spares(part, 0) for part in (solution.params.effects, solution.effect_roots)
     )
     root = _joint_root(solution._replace(effect_roots=roots))
     return Asymptotic(solution.params._replace(effects=effects).flatten(effects=True), root), stats
+
+
+def refuse_survey(frame: ModelFrame, wanted: str) -> None:
+    if frame.survey is not None:
+        raise InputError(
+            f"{wanted} does not allow for a Survey's design, and would take its weights for counts. "
+            "A survey is fitted by plain mle, whose summary, predictions and contrasts have design-based errors."
+        )
+
+
+def require_maximum_likelihood(frame: ModelFrame, stats: Mapping[str, Any], wanted: str) -> None:
+    """For what rests on the height of a real likelihood at its maximum."""
+    refuse_survey(frame, f"`{wanted}`")
+    if stats.get("penalized"):
+        raise InputError(f"`{wanted}` needs the maximum of the likelihood itself; fit with penalized=False.")
 
 
 def _typical_sd(problem: Problem, params: Params) -> float:

@@ -11,11 +11,19 @@ from jaxord.results.blocks import Floats
 _PRIOR_SHAPE, _PRIOR_DRAWS = 0.5, 10
 
 
+def reliable_shape(draws: int) -> float:
+    """The largest Pareto k at which this many draws give a usable estimate."""
+    return float(min(1 - 1 / np.log10(draws), 0.7))
+
+
 @np.errstate(all="ignore")
-def smooth(log_lik: Floats) -> Floats:
-    """From (units, draws) log-likelihoods: each unit's elpd, p_loo, log CPO and Pareto k."""
+def smooth(log_lik: Floats, efficiency: float = 1.0) -> Floats:
+    """From (units, draws) log-likelihoods: each unit's elpd, p_loo, log CPO and Pareto k.
+
+    `efficiency` is the effective share of the draws. The lower it is, the longer the tail that is smoothed.
+    """
     count = log_lik.shape[1]
-    tail = int(min(count / 5, 3 * count**0.5))
+    tail = int(min(count / 5, 3 * (count / efficiency) ** 0.5))
     ordered = np.partition(log_lik, tail, axis=1)
     lowest = np.sort(ordered[:, : tail + 1], axis=1)
     least, most = lowest[:, :1], ordered.max(1, keepdims=True)

@@ -16,10 +16,10 @@ from jaxord.core.groups import Groups
 from jaxord.core.priors import Normal
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing
-from jaxord.frames import build_frame
+from jaxord.frames import Counts, build_frame
 from jaxord.frames.columns import tidy
 from jaxord.results.blocks import Floats
-from jaxord.results.diagnostics import check_run, convergence_table, unconverged
+from jaxord.results.diagnostics import check_run, convergence_table, monte_carlo_errors, unconverged
 from jaxord.results.display import Described, Description
 from jaxord.results.precision import as_key, in_double_precision
 from jaxord.results.predictions import level_scores
@@ -63,7 +63,8 @@ class Ratings(Described):
         """By the latent mean, 1 being the highest. `p_best` is the probability of being first."""
         ranks = 1 + np.argsort(np.argsort(-self.mean_draws))
         lower, upper = np.quantile(ranks, tail_shares(prob), axis=(0, 1), method="nearest")
-        return _table(ranks, self.counts.index, prob).assign(lower=lower, upper=upper, p_best=(ranks == 1).mean((0, 1)))
+        table = _table(ranks, self.counts.index, prob).assign(lower=lower, upper=upper)
+        return table.assign(p_best=(ranks == 1).mean((0, 1)), p_best_mcse=monte_carlo_errors(ranks == 1))
 
     def difference(self, first: Any, second: Any, prob: float = 0.95) -> pd.DataFrame:
         """The first group less the second: in `mean`, in `sd`, and as an `effect_size`, in their pooled SDs."""
@@ -71,7 +72,7 @@ class Ratings(Described):
         mean, sd = (values[..., pair] @ [1, -1] for values in (self.mean_draws, self.sd_draws))
         values = np.stack([mean, sd, mean / np.sqrt(np.square(self.sd_draws[..., pair]).mean(-1))], -1)
         return _table(values, pd.Index(["mean", "sd", "effect_size"]), prob).assign(
-            p_positive=(values > 0).mean((0, 1))
+            p_positive=(values > 0).mean((0, 1)), p_positive_mcse=monte_carlo_errors(values > 0)
         )
 
     def shares(self, groups: Sequence[Any] | None = None, prob: float = 0.95) -> pd.DataFrame:
@@ -113,7 +114,7 @@ def ratings(
     group: str,
     *,
     levels: Sequence[Any] | None = None,
-    weights: str | None = None,
+    weights: str | Counts | None = None,
     pooling: bool = False,
     missing: str = "error",
     draws: int = 1000,

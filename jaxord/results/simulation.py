@@ -28,11 +28,11 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
     require_choice("For a simulation, effects", effects, ("average", "zero", "fitted"))
     check_count("replicates", replicates, 1)
     data = frame.rows_to_predict(new)
-    counted = new is None and frame.problem.weighted
+    counted = new is None and frame.problem.weighted and frame.survey is None
     check_output(len(data) * replicates * (len(frame.levels) if counted else 1), "Ask for fewer replicates.")
 
     weights = whole_weights(frame.row_weights) if counted else None
-    problem = frame.at(data, weights, designs=effects != "zero", codes=effects == "fitted")
+    problem = frame.at(data, weights, **averaging.random_parts)
     if effects == "average":
         # The groups are new, so their labels need not be the model's. Without labels, each row is a group.
         columns = list(dict.fromkeys(name for each in frame.groupings for name in each.columns))

@@ -1,14 +1,12 @@
 """The table of a fit's own parameters."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.results.estimability import FULL_CORRELATION
-from jaxord.results.uncertainty import Asymptotic, Uncertainty, as_table
+from jaxord.results.uncertainty import Asymptotic, Uncertainty, as_table, standard_cdf
 
 _EVENTS = {"cumulative": "being above a cutpoint", "sequential": "passing a stage", "adjacent": "the next level up"}
 
@@ -28,10 +26,10 @@ def parameter_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> 
     return as_table(summary, pd.Index(frame.names))
 
 
-def with_wald_tests(frame: ModelFrame, table: pd.DataFrame) -> pd.DataFrame:
+def with_wald_tests(frame: ModelFrame, table: pd.DataFrame, df: float | None) -> pd.DataFrame:
     """An SD gets none: zero is the edge of its range, where the test does not hold."""
     z = (table.estimate / table.sd).mask(table.index.isin(frame.sd_names))
-    return table.assign(z=z, p=[math.erfc(abs(value) / math.sqrt(2)) for value in z])
+    return table.assign(z=z, **({} if df is None else {"df": df}), p=2 * standard_cdf(-z.abs(), df))
 
 
 def odds_ratio_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> pd.DataFrame:

@@ -6,16 +6,15 @@ computed for a block of rows at a time, so no draws x rows array is ever held.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any, Literal, Self
 
 import jax
 import numpy as np
 import pandas as pd
 from jax import Array
-from scipy.special import logit, ndtr
+from scipy.special import logit, ndtr, ndtri, stdtr, stdtrit
 
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import block_size
@@ -34,6 +33,15 @@ def tail_shares(prob: float) -> tuple[float, float]:
     if isinstance(prob, bool) or not isinstance(prob, float | int) or not 0 < prob < 1:
         raise InputError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
     return (1 - prob) / 2, (1 + prob) / 2
+
+
+def standard_quantile(shares: Any, df: float | None) -> Any:
+    """Of the t distribution, or without `df` of the normal."""
+    return ndtri(shares) if df is None else stdtrit(df, shares)
+
+
+def standard_cdf(values: Any, df: float | None) -> Any:
+    return ndtr(values) if df is None else stdtr(df, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +73,7 @@ class Draws:
 
     def head(self, count: int) -> Self:
         """Only the first parameters: most quantities have no use for the many random effects."""
-        return type(self)(self.flat[..., :count])
+        return replace(self, flat=self.flat[..., :count])
 
     def extremes(self, problem: Problem) -> "Draws":
         """One ordinary draw, those with the largest of each SD, and those with the extremes of each scale term."""
@@ -75,12 +83,14 @@ class Draws:
         return Draws(points[None, [0, *columns.argmax(0)]])
 
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+        """On the log scale the estimate is the median, so that a ratio's is the reciprocal of its inverse's."""
         with np.errstate(invalid="ignore", over="ignore"):
-            sd = spread.std(-1, ddof=min(1, spread.shape[-1] - 1))
-            return np.stack([spread.mean(-1), sd, *_quantiles(spread, tail_shares(prob))], -1)
+            ordered, sd = np.sort(spread), spread.std(-1, ddof=min(1, spread.shape[-1] - 1))
+            estimate = _median_ratio(ordered) if scale == "log" else spread.mean(-1)
+            return np.stack([estimate, sd, *_quantiles(ordered, tail_shares(prob))], -1)
 
     def thinned(self, count: int) -> Self:
-        return type(self)(self.points[None, :: -(-len(self.points) // count)])
+        return replace(self, flat=self.points[None, :: -(-len(self.points) // count)])
 
     def chance_above(self, spread: Floats, level: float) -> Floats:
         """How probable it is that a probability is `level` or more."""
@@ -130,17 +140,32 @@ def params_of(problem: Problem, uncertainty: "Uncertainty") -> Params:
     return params
 
 
+@dataclass(frozen=True, eq=False)
 class Resampled(Draws):
     """An estimate, in the place of the first draw, and then its bootstrap replicates."""
+
+    df: float | None = None
+    """Of the replicates' spread, which comes from that few clusters. Without it, intervals are plain percentiles."""
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return Draws(self.flat[:, :1]).estimate(quantity, problem)
 
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+        if self.df is not None:
+            prob = 1 - 2 * self._tail_share(tail_shares(prob)[0])
         return np.concatenate([spread[..., :1], super().summarize(spread[..., 1:], scale, prob)[..., 1:]], -1)
 
     def for_simulation(self, count: int) -> Floats:
         return np.tile(self.points[0], (count, 1))
+
+    def _tail_share(self, share: float) -> float:
+        """The expanded percentile (Hesterberg, 2015): it lies as far out as a t's quantile does beside a normal's.
+
+        The k-th of B replicates has k / (B + 1) of their distribution below it, which plain interpolation overstates.
+        """
+        replicates = len(self.points) - 1
+        rank = ndtr(standard_quantile(share, self.df)) * (replicates + 1)
+        return float(max(rank - 1, 1e-9) / (replicates - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +178,8 @@ class Asymptotic:
 
     flat: Floats
     root: Floats
+    df: float | None = None
+    """If the errors are estimated from few clusters, intervals and tests use the t with these degrees of freedom."""
 
     @cached_property
     def points(self) -> Floats:
@@ -174,7 +201,7 @@ class Asymptotic:
             return np.asarray(_differentiate(as_data(function), spreads))
 
     def head(self, count: int) -> "Asymptotic":
-        return Asymptotic(self.flat[:count], self.root[:count, :count])
+        return Asymptotic(self.flat[:count], self.root[:count, :count], self.df)
 
     def extremes(self, problem: Problem) -> Draws:
         return Draws(self.flat[None, None, : problem.num_params])
@@ -182,7 +209,7 @@ class Asymptotic:
     def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
         """The interval is symmetric on `scale`, which keeps it within the quantity's range."""
         value, sd = spread[..., 0], np.linalg.norm(spread[..., 1:], axis=-1)
-        reach = np.multiply.outer([NormalDist().inv_cdf(tail) for tail in tail_shares(prob)], sd)
+        reach = np.multiply.outer(standard_quantile(tail_shares(prob), self.df), sd)
         with np.errstate(all="ignore"):
             if scale == "log":
                 ends = value * np.exp(reach / value)
@@ -203,7 +230,7 @@ class Asymptotic:
         value, sd = spread[..., 0], np.linalg.norm(spread[..., 1:], axis=-1)
         with np.errstate(all="ignore"):
             z = (logit(value) - logit(level)) * value * (1 - value) / sd
-        return np.asarray(np.where(np.isnan(z), np.heaviside(value - level, 1), ndtr(z)))
+        return np.asarray(np.where(np.isnan(z), np.heaviside(value - level, 1), standard_cdf(z, self.df)))
 
     def for_simulation(self, count: int) -> Floats:
         return np.tile(self.flat, (count, 1))
@@ -219,12 +246,18 @@ def _of_flat(quantity: Quantity, problem: Problem, flat: Array) -> Array:
     return quantity(problem, problem.unflatten(flat))
 
 
-def _quantiles(spread: Floats, shares: tuple[float, ...]) -> list[Floats]:
-    """`np.quantile` on the last axis, which takes over twice as long as this sort. A NaN sorts last."""
-    ordered, last = np.sort(spread), spread.shape[-1] - 1
+def _quantiles(ordered: Floats, shares: tuple[float, ...]) -> list[Floats]:
+    """`np.quantile` on a sorted last axis; by itself it takes over twice as long as the sort. A NaN sorts last."""
+    last = ordered.shape[-1] - 1
     ends = [(ordered[..., int(at)], ordered[..., math.ceil(at)], at % 1) for at in np.multiply(shares, last)]
     values = (np.where(low == high, low, low + part * (high - low)) for low, high, part in ends)
     return [np.where(np.isnan(ordered[..., -1]), np.nan, value) for value in values]
+
+
+def _median_ratio(ordered: Floats) -> Floats:
+    """Between two middle values it takes their geometric mean, which commutes with the reciprocal."""
+    low, high = ordered[..., (ordered.shape[-1] - 1) // 2], ordered[..., ordered.shape[-1] // 2]
+    return np.where(np.isnan(ordered[..., -1]), np.nan, np.where(low > 0, np.sqrt(low) * np.sqrt(high), low))
 
 
 @compiled("mean")
@@ -257,9 +290,13 @@ def _differentiate(function: Callable[..., Array], spreads: tuple[Any, ...]) -> 
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
     """The spread of a quantity's weighted sum over the rows."""
     weighted = jax.tree_util.Partial(_weighted_sum, as_data(quantity))
-    # Draws are taken a few at a time, but derivatives all at once.
-    cells = len(uncertainty.points) * (problem.num_levels if isinstance(uncertainty, Asymptotic) else 1)
+    cells = cells_in_a_total(uncertainty, problem)
     return np.asarray(sum(map_blocks(lambda block, _: uncertainty.spread(weighted, block), problem, cells)))
+
+
+def cells_in_a_total(uncertainty: Uncertainty, problem: Problem) -> int:
+    """For each row. Draws are taken a few at a time, but derivatives all at once."""
+    return len(uncertainty.points) * (problem.num_levels if isinstance(uncertainty, Asymptotic) else 1)
 
 
 def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array:

@@ -124,7 +124,7 @@ def test_a_refusal_comes_before_the_memory_is_taken(formula, options, message):
     [
         (lambda fit: fit.contrast(D.x), "variable must be a name, not Series"),
         (lambda fit: fit.contrast("x", by=D.g), "by must be the name of a column"),
-        (lambda fit: fit.contrast("x"), "spline is not defined outside"),
+        (lambda fit: fit.contrast("x", [1, 13]), "spline is not defined outside"),
         (lambda fit: fit.simulate(10**9), "limit"),
         (lambda fit: jo.plots.curves(D, "x"), "fit must be a Fit"),
         (

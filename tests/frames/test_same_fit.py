@@ -73,7 +73,7 @@ def test_origin_and_units(shift, factor):
         ("y ~ center(x)", D.assign(x=D.x.mask(D.x == 3)), {"missing": "drop"}, [0.6672969]),
         ("y ~ x", D.assign(n=D.x < 12), {"weights": "n"}, [0.5279036]),
         ("y ~ x", D.assign(n=1000), {"weights": "n"}, [0.5540686]),
-        ("y ~ x", D.assign(n=1e-6), {"weights": "n"}, [0.5540686]),
+        ("y ~ x", D.assign(n=1e-6), {"weights": jo.Counts("n")}, [0.5540686]),
         ("y ~ x + offset(offset)", D.assign(offset=0.25 * D.x), {}, [0.3040686]),
     ],
 )

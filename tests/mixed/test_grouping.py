@@ -69,7 +69,7 @@ def test_a_correlation_at_the_boundary_has_no_standard_error_or_test(sign):
     eta, cuts = (cells.h / 2 - 1) * (1 + sign * 0.6 * cells.x), np.array([-np.inf, -0.5, 0.7, np.inf])
     cells["n"] = 50 * (special.expit(cuts[cells.y + 1] - eta) - special.expit(cuts[cells.y] - eta))
     with pytest.warns(jo.FitWarning, match="corr.* is at the boundary"):
-        table = jo.Model("y ~ x + (1 + x | h)", cells, weights="n").fit("mle", quadrature=1).summary()
+        table = jo.Model("y ~ x + (1 + x | h)", cells, weights=jo.Counts("n")).fit("mle", quadrature=1).summary()
     assert table.estimate.iloc[-1] == pytest.approx(sign)
     assert table.iloc[-1].drop("estimate").isna().all()
     assert (table.sd[:-1] > 0.01).all()

@@ -161,6 +161,6 @@ def test_thinned_effects_are_those_of_the_same_draws(tmp_path):
         assert fit.draws.equals(whole.draws)
         assert fit.contrast("x").equals(whole.contrast("x"))
         np.testing.assert_array_equal(fit.params.effects[0], expected)
-        np.testing.assert_array_equal(fit.idata.posterior.effects_top.sel(effect_draw=14), expected[:, 2])
+        np.testing.assert_array_equal(fit.idata.thinned_effects.effects_top.sel(draw=14), expected[:, 2])
         np.testing.assert_allclose(fit.random_effects().estimate, expected.mean((0, 1))[:, 0])
         np.testing.assert_allclose(fit.derive(lambda p: p.effects[0][3, 0]).estimate, expected[:, :, 3].mean())

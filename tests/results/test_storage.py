@@ -171,8 +171,8 @@ def test_a_changed_bit_in_the_draws_is_refused(fit, path):
 
 def test_a_newer_or_foreign_file_is_refused(path):
     with h5netcdf.File(path, "r+") as file:
-        file.attrs["jaxord_format"] = 2
-    with pytest.raises(jo.InputError, match="format 2, from a newer jaxord"):
+        file.attrs["jaxord_format"] = 3
+    with pytest.raises(jo.InputError, match="format 3, from a newer jaxord"):
         jo.load(path)
     xr.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf")
     with pytest.raises(jo.InputError, match="not one written by"):

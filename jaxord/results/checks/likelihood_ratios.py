@@ -14,6 +14,7 @@ from jaxord.core.status import Status
 from jaxord.core.tracing import to_host
 from jaxord.errors import InputError, warn
 from jaxord.frames import ModelFrame
+from jaxord.frames.formula import contains
 
 
 def highest_loglik(problem: Problem, nodes: int, label: str) -> float:
@@ -53,4 +54,6 @@ def drop_terms(frame: ModelFrame, stats: Mapping[str, Any]) -> pd.DataFrame:
 
 def _droppable(terms: tuple[Term, ...]) -> list[Term]:
     """A main effect under an interaction is its effect at the other's zero, which tests nothing of interest."""
-    return [term for term in dict.fromkeys(terms) if not any(set(term.factors) < set(other.factors) for other in terms)]
+    return [
+        term for term in dict.fromkeys(terms) if not any(other != term and contains(other, term) for other in terms)
+    ]

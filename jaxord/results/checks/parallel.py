@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from jaxord.core.structure import span
 from jaxord.errors import FitError, InputError, warn
 from jaxord.frames import ModelFrame
+from jaxord.frames.formula import contains
 from jaxord.results.blocks import Floats
 from jaxord.results.checks.likelihood_ratios import highest_loglik, ratio_test
+from jaxord.results.diagnostics import monte_carlo_errors
 from jaxord.results.estimability import check_posterior
 from jaxord.results.loo import leave_one_out, standard_error
 from jaxord.results.maximum_likelihood import maximize
@@ -36,25 +38,27 @@ class Refits:
 
     def test_parallel(self) -> pd.DataFrame:
         terms = dict(self._terms())
-        tested = np.logical_or.reduce([np.zeros_like(self.frame.varies), *terms.values()])
+        if terms:
+            masks: Any = np.array(list(terms.values()))
+            terms["overall"] = (masks[:, 0].all(0), masks[:, 1].any(0))
         rows = {}
-        for label, columns in [*terms.items(), *[("overall", tested)] * bool(terms)]:
-            small, large = self.frame.varies & ~columns, self.frame.varies | columns
-            df = int(columns.sum()) * (self.frame.problem.num_free_cuts - 1)
+        for label, (small, large) in terms.items():
+            df = int((large & ~small).sum()) * (self.frame.problem.num_free_cuts - 1)
             if isinstance(self.own, Asymptotic):
                 rows[label] = ratio_test(self._loglik(small, label), self._loglik(large, label), df)
             else:
-                rows[label] = self._contour(large, columns, df) | self._gain(small, large)
+                rows[label] = self._contour(large, large & ~small, df) | self._gain(small, large)
         order = list(dict.fromkeys([*map(str, self.frame.design.terms), "overall"]))
         return pd.DataFrame.from_dict(rows, "index").reindex(order).rename_axis("term")
 
     def differences(self, prob: float) -> pd.DataFrame:
         tables = []
-        for label, columns in self._terms():
+        for label, (_, large) in self._terms():
+            columns = np.array([str(term) == label for term in self.frame.design.terms])
             names = np.array(self.frame.design.names, object)[columns]
             index = pd.MultiIndex.from_product([names, self.frame.cutpoints], names=["coefficient", "cutpoint"])
             try:
-                source, spread = self._coefficients(self.frame.varies | columns, columns)
+                source, spread = self._coefficients(large, columns)
             except FitError as error:
                 warn(f"With '{label}' nonparallel there is no estimate. {error}")
                 both = np.full((2, len(index), len(COLUMNS)), np.nan)
@@ -67,18 +71,24 @@ class Refits:
             tables.append(as_table(both[0], index).join(difference))
         return pd.concat(tables)
 
-    def _terms(self) -> Iterator[tuple[str, Mask]]:
+    def _terms(self) -> Iterator[tuple[str, tuple[Mask, Mask]]]:
+        """The nonparallel columns of each term's smaller and larger model.
+
+        A term is freed with those that it contains, and made parallel with those that contain it. Otherwise the
+        test would depend on reference levels.
+        """
         terms, refusals = self.frame.design.terms, []
         if not terms or self.frame.problem.num_levels < 3:
             raise InputError("A test of parallel effects needs a predictor, and at least three levels.")
         for term in dict.fromkeys(terms):
-            columns = np.array([other == term for other in terms])
+            small = self.frame.varies & ~np.array([contains(other, term) for other in terms])
+            large = self.frame.varies | np.array([contains(term, other) for other in terms])
             try:
-                self._frame(self.frame.varies | columns)
+                self._frame(large)
             except InputError as error:
                 refusals.append(f"'{term}' cannot be tested. {error}")
             else:
-                yield str(term), columns
+                yield str(term), (small, large)
         if len(refusals) == len(set(terms)):
             raise InputError(refusals[0])
         for message in refusals:
@@ -107,7 +117,7 @@ class Refits:
         def refit() -> Uncertainty:
             frame = self._frame(varies)
             if isinstance(self.own, Asymptotic):
-                return maximize(frame, {"quadrature": self.stats["nodes"]})[0]
+                return maximize(frame, {"quadrature": self.stats["nodes"], "penalized": False})[0]
             chains, draws = self.own.flat.shape[:2]
             check_posterior(frame, quiet=True)
             return sample(frame, "gibbs", self.key, draws, chains, None, {})[0]
@@ -130,8 +140,9 @@ class Refits:
         center = steps.mean(0)
         white, root = np.linalg.qr((steps - center) / len(steps) ** 0.5)
         statistic = float(np.square(np.linalg.solve(root.T, center)).sum())
-        beyond = np.count_nonzero(len(steps) * np.square(white).sum(1) >= statistic)
-        return {"statistic": statistic, "df": df, "p": (beyond + 1) / (len(steps) + 1)}
+        beyond = len(steps) * np.square(white).sum(1) >= statistic
+        error = monte_carlo_errors(beyond.reshape(*self.own.flat.shape[:2], 1))[0]
+        return {"statistic": statistic, "df": df, "p": (beyond.sum() + 1) / (len(steps) + 1), "p_mcse": error}
 
     def _gain(self, small: Mask, large: Mask) -> dict[str, float]:
         if (self.frame.response.weight % 1).any():

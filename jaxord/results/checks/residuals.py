@@ -46,9 +46,9 @@ def reference_quantiles(kind: str, link: str, below: Floats, above: Floats | Non
 
 
 def unit_observations(frame: ModelFrame) -> np.ndarray:
-    """Each unit's observation. Under fractional weights, an observation is one unit."""
+    """Each unit's observation. In a survey, or under fractional counts, an observation is one unit."""
     weight = frame.response.weight
-    repeats = weight > 0 if (weight % 1).any() else weight
+    repeats = weight > 0 if frame.survey or (weight % 1).any() else weight
     if repeats.sum() > max(MAX_UNITS, len(weight)):
         raise InputError(
             f"Residuals are per unit, and {repeats.sum():,.0f} is over {MAX_UNITS:,}; see goodness_of_fit."

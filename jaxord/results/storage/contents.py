@@ -8,15 +8,18 @@ import numpy as np
 
 from jaxord.core.params import Params
 from jaxord.errors import InputError
-from jaxord.frames import ModelFrame, build_frame
+from jaxord.frames import Counts, ModelFrame, Survey, build_frame
+from jaxord.frames.expressions import Expression, Reading
+from jaxord.frames.formula import parse_formula
 from jaxord.frames.table import NOTE, require_columns
-from jaxord.frames.trusted import check_trusted
 from jaxord.results import inference_data
 from jaxord.results.blocks import Floats
 from jaxord.results.storage import values
 from jaxord.results.uncertainty import Asymptotic, Draws, Resampled, Uncertainty, draws_of
 
 _SAMPLERS = ("gibbs", "albert-chib", "nuts", "prior")
+_WHOLE_SAMPLE = ("sampled", "fraction", "df")
+"""What a survey's design knows from rows that are not saved."""
 
 
 class Contents(NamedTuple):
@@ -35,7 +38,7 @@ def to_groups(fit: Contents, keep: Sequence[str]) -> tuple[dict[str, Any], dict[
     frame, method, uncertainty, stats = fit
     require_columns(frame.data, keep)
     data = frame.data[list(dict.fromkeys([*frame.columns, *keep]))]
-    _check_formulas(frame.formula, frame.scale, list(data))
+    _check_loadable(frame)
     arrays, table = values.table_to_arrays(data)
     groups = {"data": xr.Dataset({f"column_{j}": ("row", array) for j, array in enumerate(arrays)})}
     if method in _SAMPLERS and isinstance(uncertainty, Draws):
@@ -50,10 +53,13 @@ def to_groups(fit: Contents, keep: Sequence[str]) -> tuple[dict[str, Any], dict[
 
     problem = frame.problem
     model = {"family": problem.family, "link": problem.link, "thresholds": problem.structure}
-    model |= {"formula": frame.formula, "scale": frame.scale, "weights": frame.weights}  # type: ignore[dict-item]
+    model |= {"formula": frame.formula, "scale": frame.scale, "weights": _weights_to_json(frame)}  # type: ignore[dict-item]
     return groups, {
         "method": method,
         "model": model,
+        "read_as_format_1": frame.reading.format_1,
+        "survey": frame.survey and {name: np.asarray(getattr(frame.survey, name)).tolist() for name in _WHOLE_SAMPLE},
+        "df": getattr(uncertainty, "df", None),
         "levels": list(map(values.label_to_json, frame.levels)),
         "nonparallel": frame.varies.tolist(),
         "priors": {name: values.prior_to_json(prior) for name, prior in frame.priors.items()},
@@ -73,12 +79,16 @@ def from_groups(groups: Mapping[str, Any], description: dict[str, Any]) -> Conte
         description["model"],
         description["method"],
     )
-    _check_formulas(model["formula"], model["scale"], list(data))
     data.attrs[NOTE] = "A saved fit holds only the model's columns, and those named in save(keep=...)."
-    options = {name: model[name] for name in ("family", "link", "thresholds", "scale", "weights")}
-    frame = build_frame(
-        model["formula"], data, levels=list(map(values.label_from_json, description["levels"])), **options
-    )
+    options = {name: model[name] for name in ("family", "link", "thresholds", "scale")}
+    options["levels"] = list(map(values.label_from_json, description["levels"]))
+    options["weights"] = _weights_from_json(model["weights"])
+    options["reading"] = Reading(from_file=True, format_1=bool(description["read_as_format_1"]))
+    frame = build_frame(model["formula"], data, **options)
+    if frame.survey is not None:
+        sampled, fraction, df = (description["survey"][name] for name in _WHOLE_SAMPLE)
+        survey = frame.survey._replace(sampled=np.array(sampled, int), fraction=np.array(fraction, float), df=int(df))
+        frame = dataclasses.replace(frame, survey=survey)
     priors = {name: values.prior_from_json(prior) for name, prior in description["priors"].items()}
     frame = frame.with_nonparallel(np.array(description["nonparallel"], bool), priors)
     frame = dataclasses.replace(frame, dropped=int(description["dropped"]))
@@ -93,22 +103,41 @@ def from_groups(groups: Mapping[str, Any], description: dict[str, Any]) -> Conte
     if method in _SAMPLERS:
         stats = {name: groups["sample_stats"][inference_data.ARVIZ_NAMES.get(name, name)].values for name in stats}
         draws = groups[inference_data.group_of(method)]
-        effects = tuple(draws[name].values for name in inference_data.effect_names(frame))
+        effects = tuple(
+            groups.get(inference_data.THINNED_EFFECTS, draws)[name].values
+            for name in inference_data.effect_names(frame)
+        )
         fields: dict[str, Any] = {name: draws[name].values if name in draws else None for name in Params._fields[:-1]}
         uncertainty: Uncertainty = draws_of(Params(**fields, effects=effects), int(description["thin_effects"]))
     elif method == "bootstrap":
-        uncertainty = Resampled(groups["estimate"]["value"].values[None])
+        uncertainty = Resampled(groups["estimate"]["value"].values[None], description["df"])
     else:
-        uncertainty = Asymptotic(groups["estimate"]["value"].values, groups["estimate"]["root"].values)
+        uncertainty = Asymptotic(
+            groups["estimate"]["value"].values, groups["estimate"]["root"].values, description["df"]
+        )
     if uncertainty.joint.flat.shape[-1] - len(frame.names) not in (0, frame.problem.num_effects):
         raise InputError("Its parameters do not match its model.")
     return Contents(frame, method, uncertainty, stats)
 
 
-def _check_formulas(formula: str, scale: str | None, columns: list[str]) -> None:
-    check_trusted(formula, columns)
-    if scale is not None:
-        check_trusted(f"1 ~ {scale}", columns)
+def _check_loadable(frame: ModelFrame) -> None:
+    """So that no file is written which could not be read."""
+    parsed = parse_formula(frame.formula, list(frame.data))
+    sources = [expression.source for design in frame.designs for expression in design.expressions]
+    for source in sources + [parsed.response] * (not parsed.counts):
+        Expression(source, Reading(from_file=True))
+
+
+def _weights_to_json(frame: ModelFrame) -> Any:
+    weights = frame.weights
+    return weights if isinstance(weights, str | None) else {type(weights).__name__: dataclasses.asdict(weights)}
+
+
+def _weights_from_json(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return stored
+    ((kind, fields),) = stored.items()
+    return {"Counts": Counts, "Survey": Survey}[kind](**fields)
 
 
 def _fingerprint(frame: ModelFrame) -> Floats:

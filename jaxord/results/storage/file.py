@@ -1,5 +1,6 @@
 """The file itself: written whole or not at all, and checked for damage and for its version."""
 
+import io
 import json
 import os
 import shutil
@@ -10,8 +11,9 @@ from typing import Any
 
 from jaxord.errors import InputError
 from jaxord.results.storage.contents import Contents, from_groups, to_groups
+from jaxord.results.storage.migrations import migrated
 
-FORMAT = 1
+FORMAT = 2
 
 
 def write(fit: Contents, path: str | os.PathLike[str], keep: Sequence[str]) -> None:
@@ -26,11 +28,15 @@ def write(fit: Contents, path: str | os.PathLike[str], keep: Sequence[str]) -> N
     checksums = {
         f"/{group}": {name: {"fletcher32": True} for name in dataset.data_vars} for group, dataset in groups.items()
     }
+    # HDF5 crashes the interpreter if a write fails, so it only ever writes to memory.
+    content = io.BytesIO()
+    tree.to_netcdf(content, engine="h5netcdf", encoding=checksums)
     # A file in the same folder can be renamed into place in one step.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         partial = Path(folder) / "fit.nc"
-        tree.to_netcdf(partial, engine="h5netcdf", encoding=checksums)
-        with partial.open("rb+") as written:
+        with partial.open("wb") as written:
+            written.write(content.getbuffer())
+            written.flush()
             os.fsync(written.fileno())
         if target.exists():
             shutil.copymode(target, partial)
@@ -53,10 +59,10 @@ def read(path: str | os.PathLike[str]) -> Contents:
             raise InputError(
                 f"It has format {version}, from a newer jaxord; this one reads up to {FORMAT}. Upgrade jaxord."
             )
-        return from_groups(groups, json.loads(attrs["jaxord_fit"]))
+        return from_groups(groups, migrated(json.loads(attrs["jaxord_fit"]), version, groups))
     except InputError as error:
         raise InputError(f"Cannot load '{path}'. {error}") from None
-    except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f"'{path}' is damaged: part of the fit is missing or malformed ({error!r}).") from None
 
 

@@ -79,10 +79,21 @@ def table_to_arrays(data: pd.DataFrame) -> tuple[list[Any], dict[str, Any]]:
         else:
             values, about["labels"] = pd.factorize(column)
         if "labels" in about:
+            if isinstance(dtype := about["labels"].dtype, pd.DatetimeTZDtype) or dtype.kind in "mM":
+                about["time_type"] = _time_type(dtype)
             about["labels"] = list(map(label_to_json, about["labels"]))
         arrays.append(np.asarray(values))
         described.append(about)
     return arrays, {"index_levels": data.index.nlevels, "columns": described}
+
+
+def _time_type(dtype: Any) -> str:
+    """A time's text has its offset, but neither its zone nor its unit. A zone without a usable name becomes UTC."""
+    try:
+        pd.api.types.pandas_dtype(str(dtype))
+    except TypeError:
+        return f"datetime64[{dtype.unit}, UTC]" if isinstance(dtype, pd.DatetimeTZDtype) else "object"
+    return str(dtype)
 
 
 def table_from_arrays(arrays: list[Any], description: dict[str, Any]) -> pd.DataFrame:
@@ -90,6 +101,8 @@ def table_from_arrays(arrays: list[Any], description: dict[str, Any]) -> pd.Data
     for values, about in zip(arrays, description["columns"], strict=True):
         if "labels" in about:
             labels = pd.Series(list(map(label_from_json, about["labels"])), dtype=object)
+            if "time_type" in about:
+                labels = labels.astype(about["time_type"])
             if "ordered" in about:
                 values = pd.Categorical.from_codes(values, labels.infer_objects(), bool(about["ordered"]))
             else:
