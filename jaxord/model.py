@@ -15,6 +15,7 @@ from jaxord.results import Fit
 from jaxord.results.description import model_facts
 from jaxord.results.display import Described, Description
 from jaxord.results.fitting import fit_frame, sample_prior
+from jaxord.results.maximum_likelihood import refuse_survey
 
 
 class Model(Described):
@@ -108,7 +109,8 @@ class Model(Described):
     @property
     def problem(self) -> Problem:
         """The same model for the array layer."""
-        return self.frame.problem
+        refuse_survey(self.frame, "The array layer")
+        return self.frame.problem.with_rows(typical=self.frame.typical)
 
     @property
     def levels(self) -> list[Any]:

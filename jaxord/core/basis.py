@@ -94,10 +94,17 @@ def _transform_slopes(matrix: Array, params: Params) -> tuple[Array, Array]:
     return shared[q:], matrix[:q, :q] @ params.nonparallel + shared[:q, None]
 
 
-def standardize(problem: Problem) -> tuple[Problem, Basis]:
-    """The same likelihood in predictors with mean zero and identity covariance."""
-    X, Z, W, offset, y, weights, codes, designs, scale_design, copies = problem.rows
-    share = weights / (total := weights.sum())
+def standardize(problem: Problem, constant_first: bool = False) -> tuple[Problem, Basis]:
+    """The same likelihood in predictors with mean zero and identity covariance, over the typical rows.
+
+    With `constant_first`, random terms that add up to an intercept are turned so that the first is that intercept.
+    """
+    X, Z, W, offset, y, weights, codes, designs, scale_design, copies, typical = problem.rows
+
+    def importance(rows: Rows) -> Array:
+        return rows.weights if rows.typical is None else rows.weights * rows.typical
+
+    share = importance(problem.rows) / (total := importance(problem.rows).sum())
     center, mean_offset = jnp.append(share @ Z, share @ X), share @ offset
     scale_center = (share @ W) * (not problem.scaled_offset)
     W, scale_mix, scale_unmix = _whiten(W - scale_center, share, True)
@@ -116,7 +123,9 @@ def standardize(problem: Problem) -> tuple[Problem, Basis]:
 
     # A large design goes by blocks, so that it is copied only once.
     block = max(block_size(center.size), 4 * center.size) if problem.num_rows * center.size > _MANY_CELLS else None
-    mix, unmix = _mixing(sum_over_blocks(lambda rows: _moments(centered(rows), rows.weights / total), problem, block))
+    mix, unmix = _mixing(
+        sum_over_blocks(lambda rows: _moments(centered(rows), importance(rows) / total), problem, block)
+    )
     design, used = map_over_blocks(whitened, problem.with_rows(W=W, offset=offset), block)
     W = jnp.where(used[:, None], W, 0)
     weights = jnp.where(used, weights, jax.lax.stop_gradient(weights))
@@ -127,11 +136,16 @@ def standardize(problem: Problem) -> tuple[Problem, Basis]:
         _whiten(jnp.where(used[:, None], part, 0), share, factor.same_block if free else np.eye(factor.terms))
         for part, factor in zip(map(problem.rows.terms, range(len(designs))), problem.factors, strict=True)
     ]
+    if constant_first and free:
+        random = [
+            _turned(*part, share) if len(f.blocks) == 1 and f.terms > 1 and not f.intercept else part
+            for part, f in zip(random, problem.factors, strict=True)
+        ]
     q, offset, weights = Z.shape[1], jnp.where(used, offset, 0), jnp.where(problem.valid_rows(), weights, jnp.nan)
     if scale_design is not None:
         scale_design = random[0][0][:, designs[0].shape[1] :]
     designs = tuple(part[0][:, : given.shape[1]] for part, given in zip(random, designs, strict=True))
-    rows = Rows(design[:, q:], design[:, :q], W, offset, y, weights, codes, designs, scale_design, copies)
+    rows = Rows(design[:, q:], design[:, :q], W, offset, y, weights, codes, designs, scale_design, copies, typical)
     effect_unmix = tuple(part[2] for part in random)
     basis = Basis(center, unmix, mix, mean_offset, scale_center, scale_unmix, scale_mix, effect_unmix)
     return evolve(problem, rows=rows), basis
@@ -141,6 +155,13 @@ def _whiten(design: Array, share: Array, linked: ArrayLike) -> tuple[Array, Arra
     """The design with unit second moments, and none between `linked` columns; then `mix` and `unmix`."""
     mix, unmix = _mixing(jnp.where(linked, _moments(design, share), 0))
     return design @ unmix, mix, unmix
+
+
+def _turned(design: Array, mix: Array, unmix: Array, share: Array) -> tuple[Array, Array, Array]:
+    """A whitened design holds the constant just if its mean has length one."""
+    mean, identity = share @ design, jnp.eye(len(mix), dtype=mix.dtype)
+    turn = jnp.where(mean @ mean > 0.999, jnp.linalg.qr(mean[:, None], mode="complete")[0], identity)
+    return design @ turn, turn.T @ mix, unmix @ turn
 
 
 def _moments(design: Array, share: Array) -> Array:

@@ -5,6 +5,7 @@ broadcast with `y`, `eta` and `scale`. Values that are wrong raise `InputError` 
 seen, and give NaN when they are traced.
 """
 
+from itertools import permutations
 from typing import Any
 
 import jax
@@ -69,6 +70,18 @@ def prepare(
     return _operand(eta), cuts, _operand(scale)
 
 
+def _check_no_column(y_shape: tuple[int, ...], eta: Array, cuts: Array, scale: Array) -> None:
+    """A network's (n, 1) output beside n responses would pair every row with every other."""
+    shapes = {"y": y_shape, "eta": np.shape(eta), "the rows of thresholds": cuts.shape[:-1], "scale": np.shape(scale)}
+    for (one, column), (other, vector) in permutations(shapes.items(), 2):
+        lists_levels = one == "y" and column[:1] == (cuts.shape[-1] + 1,)
+        if len(vector) == 1 and vector != (1,) and column == (*vector, 1) and not lists_levels:
+            raise InputError(
+                f"{one} has shape {column} and {other} {vector}, which would pair every row with every other. "
+                f"Take the column as [:, 0]; or, if that table is meant, give {other} a first axis with [None]."
+            )
+
+
 def _operand(values: ArrayLike) -> Any:
     """A plain number stays one, so that it does not widen single precision."""
     return values if isinstance(values, int | float) else as_array(values)
@@ -92,6 +105,7 @@ def log_prob(
     """log P(Y = y), accurate with its derivatives however small the probability."""
     codes = as_array(y)
     arguments = prepare(look_up(family, link)[0].ordered, eta, thresholds, scale, codes.shape)
+    _check_no_column(codes.shape, *arguments)
     check_codes("y", codes, arguments[1].shape[-1] + 1)
     return _log_prob(codes, arguments, family, link)
 
@@ -108,7 +122,9 @@ def log_probs(
     eta: ArrayLike, thresholds: ArrayLike, family: str = "cumulative", link: str = "logit", scale: ArrayLike = 1.0
 ) -> Array:
     """The log-probability of every level, on a new last axis."""
-    return _log_probs(prepare(look_up(family, link)[0].ordered, eta, thresholds, scale), family, link)
+    arguments = prepare(look_up(family, link)[0].ordered, eta, thresholds, scale)
+    _check_no_column((), *arguments)
+    return _log_probs(arguments, family, link)
 
 
 @compiled("family", "link")

@@ -1,5 +1,6 @@
 """Grouping factors: which rows share a random effect, and which of its terms may correlate."""
 
+from collections.abc import Sequence
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
@@ -7,7 +8,9 @@ import numpy as np
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from jaxord.core.tracing import namespace
+from jaxord.core.tracing import is_concrete, namespace, to_host
+
+_FEW_HELD = 20
 
 
 class Groups(NamedTuple):
@@ -46,6 +49,16 @@ class Factor(NamedTuple):
         """The terms that have a correlation, in the order of `Params.corr`."""
         linked = self.same_block
         return [pair for pair in combinations(range(self.terms), 2) if linked[pair]]
+
+
+def inner_factors(factors: Sequence[Factor], codes: Sequence[Any] = ()) -> tuple[int, ...]:
+    """`Problem.inner`. Only codes that are known can show one factor to hold another."""
+    if not factors:
+        return ()
+    first = int(np.argmax([factor.size * factor.terms for factor in factors]))
+    few = [f for f, each in enumerate(factors) if f != first and factors[first].size < _FEW_HELD * each.size]
+    holders = [f for f in few if codes and is_concrete(codes) and lies_within(*to_host((codes[first], codes[f])))]
+    return (first, max(holders, key=lambda f: factors[f].size)) if holders else (first,)
 
 
 def lies_within(inner: Any, outer: Any) -> bool:

@@ -129,7 +129,7 @@ def pass_cost(problem: Problem) -> int:
     return problem.num_rows * cells_per_row(problem)
 
 
-def newton_cost(problem: Problem, nodes: int = 1) -> int:
-    """In the same units, roughly, for a whole climb."""
-    grid = (3 + nodes ** problem.factors[0].terms // 8) if problem.factors else 1
-    return int(30 * pass_cost(problem) * problem.num_params * grid)
+def newton_cost(problem: Problem, nodes: int = 1, restarts: bool = False) -> int:
+    """In the same units, roughly, for a whole climb or for many."""
+    grid = (3 + nodes ** problem.factors[problem.inner[0]].terms // 8) if problem.factors else 1
+    return int((300 if restarts else 30) * pass_cost(problem) * problem.num_params * grid)

@@ -29,6 +29,8 @@ class Ascent(NamedTuple):
     level_steps: Array
     """Steps in a row that promised no gain."""
     iterations: Array
+    last_gain: Array
+    """What the step before this one promised."""
 
 
 def maximize(
@@ -37,10 +39,11 @@ def maximize(
     size: Array,
     max_iterations: int = MAX_ITERATIONS,
     exact: bool = True,
+    unit: Array | float = 1.0,
 ) -> Ascent:
     """Climbs from `start`. `size` is the scale of the objective: the number of units.
 
-    Unless `exact`, it stops about a hundredth of a standard error from the top.
+    Unless `exact`, it stops about a hundredth of a standard error from the top, where one unit weighs `unit`.
     """
     eps = epsilon(start)
 
@@ -49,7 +52,9 @@ def maximize(
         # Under separation the gain vanishes while the steps do not: stop soon after.
         done = (state.level_steps > 3) | ((state.level_steps > 0) & _has_settled(state))
         if not exact:
-            done = (state.iterations > 0) & (state.expansion.gradient @ state.step < 1e-4)
+            # While a remote row is being passed, the gain is small too, but it falls only by e at each step.
+            gain = state.expansion.gradient @ state.step / unit
+            done = (state.iterations > 0) & (gain < 1e-4) & ((gain < state.last_gain / unit / 10) | (gain < eps))
         return ~(done | started_badly) & (state.iterations < max_iterations)
 
     def climb(state: Ascent) -> Ascent:
@@ -62,8 +67,8 @@ def maximize(
         level = trial.gradient @ step < eps**0.75 * size
         # Far from the mode a Newton step can be huge, and halving it back takes long.
         length = jnp.minimum(1, (4 + jnp.abs(position).max()) / jnp.abs(step).max())
-        count = state.iterations + 1
-        moved = Ascent(position, trial, step, root, concave, length, level * (state.level_steps + 1), count)
+        count, last_gain = state.iterations + 1, state.expansion.gradient @ state.step
+        moved = Ascent(position, trial, step, root, concave, length, level * (state.level_steps + 1), count, last_gain)
         stayed = state._replace(length=state.length / 2, iterations=count)
         chosen: Ascent = jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
         return chosen
@@ -72,7 +77,9 @@ def maximize(
     vector, matrix = jnp.zeros_like(start), jnp.zeros((start.size,) * 2, start.dtype)
     unknown = Expansion(jnp.full((), -jnp.inf, start.dtype), vector, matrix)
     zero = jnp.zeros((), jnp.int32)
-    first = Ascent(start, unknown, vector, matrix, jnp.asarray(False), jnp.ones((), start.dtype), zero, zero)
+    first = Ascent(
+        start, unknown, vector, matrix, jnp.asarray(False), jnp.ones((), start.dtype), zero, zero, vector.sum()
+    )
     return jax.lax.while_loop(going, climb, first)
 
 

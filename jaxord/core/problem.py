@@ -14,16 +14,19 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from jaxord.core.distribution import look_up, valid_codes
-from jaxord.core.groups import Factor, Groups, split
+from jaxord.core.groups import Factor, Groups, inner_factors, split
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
 from jaxord.core.rows import Rows, checked_rows, pad_rows, padded_size
 from jaxord.core.sharding import as_mesh, devices_along, distribute
 from jaxord.core.structure import STRUCTURES, num_free_cuts, span
-from jaxord.core.tracing import evolve, is_concrete, namespace, pytree, static
+from jaxord.core.tracing import evolve, is_concrete, namespace, pytree, static, to_host
+from jaxord.core.typical import remoteness, typical_shares
 from jaxord.errors import InputError, require_choice
 
 MAX_UNITS = 10_000_000
+MAX_SAMPLED_UNITS = 1e13
+"""Beyond it, rounding in the log-likelihood is as large as the differences that a sampler goes by."""
 
 
 @pytree
@@ -57,6 +60,8 @@ class Problem:
     """Whether there are both an offset and scale terms: the offset then fixes where the scale is 1."""
     prior_only: bool = static()
     factors: tuple[Factor, ...] = static()
+    inner: tuple[int, ...] = static()
+    """The factor with the most effects; then any other whose groups each hold just a few of its groups."""
     mesh: Mesh | None = static()
 
     def __init__(
@@ -80,9 +85,11 @@ class Problem:
             raise InputError(f"num_levels must be a whole number, 2 or more, not {num_levels!r}.")
         groups = [groups] if isinstance(groups, Groups) else groups
         rows = checked_rows(X, nonparallel, scale, offset, y, weights, num_levels, groups)
+        factors = tuple(_factor(*pair, rows.scale_design) for pair in zip(groups, rows.designs, strict=True))
         vars(self).update(
             rows=rows,
-            factors=tuple(_factor(*pair, rows.scale_design) for pair in zip(groups, rows.designs, strict=True)),
+            factors=factors,
+            inner=inner_factors(factors, rows.codes),
             num_levels=int(num_levels),
             family=family,
             link=link,
@@ -203,7 +210,19 @@ class Problem:
         """With only these grouping factors, in this order."""
         codes, designs = (tuple(each[f] for f in which) for each in (self.rows.codes, self.rows.designs))
         rows = self.rows._replace(codes=codes, designs=designs, scale_design=self.rows.scale_design if which else None)
-        return evolve(self, rows=rows, factors=tuple(self.factors[f] for f in which))
+        factors = tuple(self.factors[f] for f in which)
+        return evolve(self, rows=rows, factors=factors, inner=inner_factors(factors))
+
+    def with_typical_rows(self) -> "Problem":
+        """Judged column by column, unless they are known already. The default priors rest on them."""
+        if self.rows.typical is not None:
+            return self
+        rows = to_host(jax.lax.stop_gradient(self.rows) if not is_concrete(self.rows) else self.rows)
+        columns = (
+            column for part in (rows.X, rows.Z, rows.W, rows.offset[:, None], *rows.designs) for column in part.T
+        )
+        distances = (remoteness(column, rows.weights) for column in columns)
+        return self.with_rows(typical=typical_shares(distances, np.ones(self.num_rows, rows.weights.dtype)))
 
     def valid_rows(self) -> Array:
         """What the constructor could not check of traced values."""
@@ -258,6 +277,21 @@ def check_problem(problem: object) -> None:
         raise InputError(f"problem must be a core.Problem, such as model.problem, not {type(problem).__name__}.")
     if problem.y.ndim != 1:
         raise InputError("This Problem holds a batch of data sets; take one at a time with jax.vmap.")
+
+
+def for_sampling(problem: Problem) -> Problem:
+    """Checked, and with its typical rows."""
+    check_problem(problem)
+    if (
+        is_concrete(problem.weights)
+        and not problem.prior_only
+        and (units := to_host(problem.weights).sum()) > MAX_SAMPLED_UNITS
+    ):
+        raise InputError(
+            f"The weights add up to {units:.3g} units, and a sampler's limit is {MAX_SAMPLED_UNITS:.0e}. Weights are "
+            "counts; sampling weights need jo.Survey. With so many units, mle gives the same answer."
+        )
+    return problem.with_typical_rows()
 
 
 def _factor(groups: Groups, design: Array, scale_design: Array | None) -> Factor:

@@ -31,7 +31,9 @@ class Rows(NamedTuple):
     scale_design: Array | None = None
     """The terms of a lone factor that act on the log scale. Their effects follow those of its design."""
     copies: Array | None = None
-    """In a bootstrap of clusters: how many times the row's whole cluster was drawn."""
+    """In a bootstrap of clusters: how many times the row's whole cluster counts."""
+    typical: Array | None = None
+    """From 0 to 1: how much the row counts for the predictors' centre and spread (`core/typical.py`)."""
 
     def terms(self, f: int) -> Array:
         """A column for each of factor f's effects."""

@@ -10,7 +10,9 @@ from jaxord.core.likelihood import predictors
 from jaxord.core.mixed.covariance import roots_of
 from jaxord.core.mixed.modes import with_effects
 from jaxord.core.params import Params
+from jaxord.core.priors import Dirichlet
 from jaxord.core.problem import Problem
+from jaxord.core.tracing import evolve
 
 
 def with_new_effects(key: Array, problem: Problem, params: Params) -> Params:
@@ -29,6 +31,26 @@ def simulate(key: Array, problem: Problem, params: Params) -> Array:
         problem.rows, params if params.effects else with_new_effects(effects_key, problem, params)
     )
     return sample(key, eta, cuts, problem.family, problem.link, scale).astype(problem.y.dtype)
+
+
+def has_independent_thresholds(problem: Problem) -> bool:
+    """Whether their prior can be drawn from exactly, apart from the other parameters."""
+    return isinstance(problem.priors.thresholds, Dirichlet) and not (problem.can_cross or problem.num_tied)
+
+
+def with_easy_thresholds(problem: Problem) -> Problem:
+    """A stand-in for a chain whose thresholds are then replaced. With many levels, no step size suits the real gaps."""
+    return evolve(problem, priors=evolve(problem.priors, thresholds=Dirichlet(4.0)))
+
+
+def draw_prior_thresholds(key: Array, problem: Problem, shape: tuple[int, ...]) -> Array:
+    """In standard units, if they are independent."""
+    prior, dtype = problem.priors.thresholds, problem.weights.dtype
+    assert isinstance(prior, Dirichlet)
+    concentration = jnp.broadcast_to(prior.concentration, (problem.num_levels,)).astype(dtype)
+    return prior.scale.astype(dtype) * draw_thresholds(
+        key, problem.family, prior.link or problem.link, concentration, shape
+    )
 
 
 def draw_thresholds(key: Array, family: str, link: str, concentration: Array, shape: tuple[int, ...]) -> Array:

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 T = TypeVar("T")
 
 # JAX keeps these per thread, and they change results.
-_SETTINGS = ("enable_x64", "default_device", "threefry_partitionable")
+_SETTINGS = ("enable_x64", "default_device", "threefry_partitionable", "default_prng_impl")
 
 
 def on_all_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:

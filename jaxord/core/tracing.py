@@ -65,7 +65,7 @@ def is_key(value: object) -> bool:
     if not isinstance(value, jax.Array | np.ndarray):
         return False
     typed = jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key)
-    return bool(value.shape == () if typed else value.shape == (2,) and value.dtype == np.uint32)
+    return bool(value.shape == () if typed else value.shape in ((2,), (4,)) and value.dtype == np.uint32)
 
 
 def check_key(key: object) -> None:

@@ -34,6 +34,7 @@ from jaxord.frames.table import (
     without_padding,
 )
 from jaxord.frames.tangents import design_slopes
+from jaxord.frames.typical_rows import typical_rows
 from jaxord.frames.weights import Weights
 
 
@@ -182,6 +183,18 @@ class ModelFrame:
     def merged(self) -> tuple[Problem, NDArray[np.intp]]:
         """The problem on its distinct rows, and which of them each observation is."""
         return merge_rows(self.problem)
+
+    @cached_property
+    def typical(self) -> NDArray[np.float64]:
+        """`Rows.typical`, for each observation."""
+        return typical_rows(self.designs, self.data, self.row_weights)[self.response.row]
+
+    @property
+    def merged_with_typical(self) -> Problem:
+        """`merged`, as the default priors need it."""
+        problem, which = self.merged
+        totals = np.bincount(which, self.response.weight * self.typical, problem.num_rows)
+        return problem.with_rows(typical=totals / np.where(problem.weights > 0, problem.weights, 1))
 
     @property
     def observations(self) -> pd.Index:

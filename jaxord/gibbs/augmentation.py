@@ -95,7 +95,7 @@ def albert_chib(problem: Problem) -> AlbertChib:
     """The textbook sampler. A model that it cannot sample exactly raises `InputError`."""
     check_problem(problem)
     check_conjugate(problem, _refusal)
-    problem = problem.by_unit(_refusal)
+    problem = problem.by_unit(_refusal).with_typical_rows()
     if is_concrete(problem.y) and not np.isin([0, problem.num_levels - 1], problem.y).all():
         raise _refusal("needs an observation in the lowest and in the highest level")
     with sized_for(newton_cost(problem := problem.padded())):
@@ -121,7 +121,7 @@ def _albert_chib(problem: Problem) -> AlbertChib:
         # Without its end levels a threshold has no interval to move in, which traced data can only report as NaN.
         filled = problem.level_counts()[:: problem.num_levels - 1].all()
         problem = problem.with_rows(weights=jnp.where(filled, problem.weights, jnp.nan))
-    posterior, gaussian = approximate(problem.with_factors(()))
+    posterior, gaussian, _ = approximate(problem.with_factors(()))
     if problem.factors:
         standard, basis = standardize(evolve(problem, priors=posterior.problem.priors))
         posterior = posterior._replace(problem=standard, basis=basis)

@@ -14,10 +14,10 @@ from jax import Array
 
 from jaxord.core.chains import Chunk
 from jaxord.core.compilation import compiled
-from jaxord.core.mixed.posterior import approximate_any
+from jaxord.core.mixed.warp import Warp, Warped, approximate_any, warp_position
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian, Posterior
-from jaxord.core.problem import Problem, check_problem
+from jaxord.core.problem import Problem, for_sampling
 from jaxord.core.tracing import to_device
 from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.independence import Held, independence_step, independence_steps
@@ -36,10 +36,16 @@ class Blocked(NamedTuple):
     """How often an independent proposal comes from the heavy-tailed component."""
     step_size: Array
     """Of the Hamiltonian step."""
+    warp: Warp | None = None
+    """If the posterior has several modes. Positions, and `gaussian`, are then in its coordinates."""
 
     @property
     def problem(self) -> Problem:
         return self.posterior.problem
+
+    @property
+    def target(self) -> Posterior | Warped:
+        return self.posterior if self.warp is None else Warped(self.posterior, self.warp)
 
     def init(self, position: Params | Array, rng_key: Array | None = None) -> State:
         """Starts at these parameters or, given a key, more dispersed than the posterior."""
@@ -48,14 +54,18 @@ class Blocked(NamedTuple):
 
     @compiled()
     def _start(self, where: Params | Array) -> State:
-        position = self.posterior.position_of(where) if isinstance(where, Params) else self.gaussian.disperse(where)
-        return State.at(self.posterior, position)
+        if not isinstance(where, Params):
+            return State.at(self.target, self.gaussian.disperse(where))
+        position = self.posterior.position_of(where)
+        if self.warp is None:
+            return State.at(self.posterior, position)
+        return State.pinned(Warped(self.posterior, self.warp), *warp_position(self.warp, position), 0.5)
 
     def jump(self, key: Array, state: State) -> tuple[State, Info]:
-        return independence_step(key, self.posterior, self.gaussian, self.heavy_share, state)
+        return independence_step(key, self.target, self.gaussian, self.heavy_share, state)
 
     def glide(self, key: Array, state: State) -> tuple[State, Info]:
-        return hamiltonian_step(key, self.posterior, self.gaussian, kicks_for(self.step_size), state)
+        return hamiltonian_step(key, self.target, self.gaussian, kicks_for(self.step_size), state)
 
     def step(self, key: Array, state: State) -> tuple[State, Info]:
         return jump_and_glide(key, self, state)
@@ -63,16 +73,17 @@ class Blocked(NamedTuple):
 
 def blocked(problem: Problem) -> Blocked | MixedBlocked:
     """The collapsed sampler, for every family and link."""
-    check_problem(problem)
-    return blocked_unpadded(to_device(problem.padded()))
+    return blocked_unpadded(to_device(for_sampling(problem).padded()))
 
 
-def blocked_unpadded(problem: Problem) -> Blocked | MixedBlocked:
-    posterior, gaussian = approximate_any(problem)
+def blocked_unpadded(problem: Problem, warped: bool = True) -> Blocked | MixedBlocked:
+    """Unless `warped`, its coordinates suit only the largest mode."""
+    posterior, gaussian, warp = approximate_any(problem)
+    gaussian, warp = (warp.standard_normal(), warp) if warp is not None and warped else (gaussian, None)
     settings = jax.device_put([np.asarray(value, gaussian.center.dtype) for value in (0.15, math.pi / 16)])
     if isinstance(posterior, Posterior):
-        return Blocked(posterior, gaussian, settings[0], settings[1])
-    return MixedBlocked(posterior, gaussian, settings[0], settings[1], overlaps(problem))
+        return Blocked(posterior, gaussian, settings[0], settings[1], warp)
+    return MixedBlocked(posterior, gaussian, settings[0], settings[1], overlaps(problem), warp)
 
 
 @compiled("length")
@@ -89,7 +100,7 @@ def independence_chunk(
     def batch(index: Array, carry: Carry) -> Carry:
         held, record, _ = carry
         keys = chunk._replace(number=chunk.number * sweeps + index).keys(key)
-        steps = independence_steps(keys, kernel.posterior, subsample, kernel.gaussian, kernel.heavy_share, held, length)
+        steps = independence_steps(keys, kernel.target, subsample, kernel.gaussian, kernel.heavy_share, held, length)
         step = index * length + jnp.arange(length)
         kept = jnp.where(
             (step % sweeps == sweeps - 1)[:, None, None], steps.pick(steps.points.params.flatten(), steps.held), 0
@@ -101,7 +112,7 @@ def independence_chunk(
     vectors = jnp.zeros((length, *start.position.shape), start.position.dtype)
     empty = (
         start,
-        jnp.pad(vectors, [(0, 0), (0, 0), (0, kernel.problem.num_tied + 2)]),
+        jnp.zeros((*vectors.shape[:2], kernel.problem.num_params + 2), vectors.dtype),
         (vectors, vectors[..., 0]),
     )
     held, record, proposals = jax.lax.fori_loop(0, sweeps, batch, empty)

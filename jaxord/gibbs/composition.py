@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from jaxord.core.compilation import compiled
 from jaxord.core.mixed.modes import group_scores
 from jaxord.core.params import Params
-from jaxord.core.problem import Problem, check_problem
+from jaxord.core.problem import Problem, check_problem, for_sampling
 from jaxord.core.tracing import as_array, as_data, evolve, pytree, static
 from jaxord.errors import InputError
 from jaxord.gibbs.collapsed import Blocked, blocked_unpadded
@@ -106,7 +106,8 @@ def sweep(
     problem = _given(problem, priors, offset, own)
     names = [getattr(getattr(step, "func", step), "__name__", "step") for step in steps]
     unique = (name + f"_{i}" * (name in [*names[:i], "own"]) for i, name in enumerate(names))
-    return Sweep(problem, blocked_unpadded(problem), own, priors, offset, tuple(map(as_data, steps)), tuple(unique))
+    kernel = blocked_unpadded(for_sampling(problem), warped=False)
+    return Sweep(problem, kernel, own, priors, offset, tuple(map(as_data, steps)), tuple(unique))
 
 
 def _given(problem: Problem, priors: Any, offset: Any, own: Any) -> Problem:

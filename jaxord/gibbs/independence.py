@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
+from jaxord.core.mixed.warp import Warped
 from jaxord.core.numerics import open_uniform
 from jaxord.core.posterior import Gaussian, Posterior
 from jaxord.core.sharding import distribute
@@ -93,7 +94,7 @@ class Held(NamedTuple):
 
 def independence_steps(
     keys: Array,
-    posterior: Posterior,
+    posterior: Posterior | Warped,
     subsample: Subsample | None,
     gaussian: Gaussian,
     heavy_share: Array,
@@ -108,6 +109,7 @@ def independence_steps(
     if subsample is None:
         points = jax.vmap(lambda position: State.at(posterior, position, len(positions)))(positions)
     else:
+        assert isinstance(posterior, Posterior)
         log_prior, params = jax.vmap(posterior.log_prior)(positions)
         estimates = subsample.log_likelihoods(jax.random.fold_in(keys[0], 1), posterior.problem, params)
         log_density, params = jax.vmap(posterior.combine)(log_prior, params, estimates)

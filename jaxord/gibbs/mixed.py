@@ -10,8 +10,9 @@ import jax
 from jax import Array
 
 from jaxord.core.compilation import compiled
-from jaxord.core.mixed.modes import no_effects, with_effects
+from jaxord.core.mixed.modes import Effects, no_effects, with_effects
 from jaxord.core.mixed.posterior import GivenEffects, MixedPosterior
+from jaxord.core.mixed.warp import Warp, Warped, warp_position
 from jaxord.core.params import Params
 from jaxord.core.posterior import Gaussian
 from jaxord.core.problem import Problem
@@ -20,7 +21,7 @@ from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.independence import independence_step
 from jaxord.gibbs.moves import jump_and_glide
 from jaxord.gibbs.recentering import Overlaps, recentering_step
-from jaxord.gibbs.state import Info, State, starting_params
+from jaxord.gibbs.state import Info, State, Target, starting_params
 
 
 class MixedBlocked(NamedTuple):
@@ -29,6 +30,7 @@ class MixedBlocked(NamedTuple):
     heavy_share: Array
     step_size: Array
     overlaps: Overlaps
+    warp: Warp | None = None
 
     @property
     def problem(self) -> Problem:
@@ -41,11 +43,17 @@ class MixedBlocked(NamedTuple):
 
     @compiled()
     def _start(self, where: Params | Array) -> State:
-        if isinstance(where, Params):
-            position, e = self.posterior.locate(where)
-        else:
-            position, e = self.gaussian.disperse(where), no_effects(self.problem)
-        return State.at(GivenEffects(self.posterior, e), position)
+        if not isinstance(where, Params):
+            return State.at(self._target(no_effects(self.problem)), self.gaussian.disperse(where))
+        position, e = self.posterior.locate(where)
+        if self.warp is None:
+            return State.at(self._target(e), position)
+        position, mode = warp_position(self.warp, position)
+        e = self.warp.at_mode(self.posterior, mode).locate(where)[1]
+        return State.pinned(Warped(self.posterior, self.warp, e), position, mode, 0.5)
+
+    def _target(self, e: Effects) -> Target:
+        return GivenEffects(self.posterior, e) if self.warp is None else Warped(self.posterior, self.warp, e)
 
     def jump(self, key: Array, state: State) -> tuple[State, Info]:
         key, target, state = self.update_effects(key, state)
@@ -58,14 +66,21 @@ class MixedBlocked(NamedTuple):
     def step(self, key: Array, state: State) -> tuple[State, Info]:
         return jump_and_glide(key, self, state)
 
-    def update_effects(self, key: Array, state: State) -> tuple[Array, GivenEffects, State]:
-        posterior, point = self.posterior, state.point
-        _, params, roots = posterior.population(state.position)
+    def update_effects(self, key: Array, state: State) -> tuple[Array, Target, State]:
+        posterior, point, position = self.posterior, state.point, state.position
+        if self.warp is not None:
+            posterior, position = self.warp.at_mode(posterior, point.mode), self.warp.positions(position)[point.mode]
+        _, params, roots = posterior.population(position)
         onward, trade_key, *keys = jax.random.split(key, len(roots) + 2)
         for f, key in enumerate(keys):
             point = effects_step(key, posterior, f, params, roots, point)
         u = recentering_step(trade_key, self.overlaps, roots, point.u)
         user = posterior.fixed.basis.mixed_to_user(posterior.problem, with_effects(params, roots, u), roots)
         point = point._replace(u=u, params=user)
-        log_density, e = posterior.reweigh(state.position, point)
-        return onward, GivenEffects(posterior, e), State(point, state.position, log_density)
+        log_density, e = posterior.reweigh(position, point)
+        if self.warp is None:
+            return onward, self._target(e), State(point, position, log_density)
+        # New effects change every mode's chance, so the coordinate that picks this one is drawn again.
+        onward, pick_key = jax.random.split(onward)
+        target, quantile = Warped(self.posterior, self.warp, e), jax.random.uniform(pick_key, (), position.dtype)
+        return onward, target, State.pinned(target, state.position, point.mode, quantile)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxord.core.mixed.warp import Warped
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.regression import checked_params
@@ -35,6 +36,12 @@ class State(NamedTuple):
     @staticmethod
     def at(target: Target, position: Array, batch: int = 1) -> "State":
         log_density, point = target.evaluate(position, batch)
+        return State(point, position, log_density)
+
+    @staticmethod
+    def pinned(target: Warped, position: Array, mode: Array, u: Array | float) -> "State":
+        """At a warped position, in this mode."""
+        position, log_density, point = target.pinned(position, mode, u)
         return State(point, position, log_density)
 
 

@@ -44,7 +44,8 @@ class _Round(NamedTuple):
 
 def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tuple[Params, Info]:
     problem = kernel.problem
-    subsample = plan_subsample(kernel.posterior, kernel.gaussian.center, chains * plan.draws * plan.thin)
+    steps = chains * plan.draws * plan.thin
+    subsample = plan_subsample(kernel.posterior, kernel.gaussian.center, steps) if kernel.warp is None else None
     cost, pace = pass_cost(problem), Pace.of(problem, chains, 1, batched=True)
     if subsample is not None:
         pace = pace._replace(length=_SUBSAMPLED_LENGTH)
@@ -107,7 +108,7 @@ def _start(key: Array, gaussian: Gaussian, chains: int) -> tuple[list[Array], He
 
 @compiled()
 def _states_at(kernel: Blocked, positions: Array) -> State:
-    return jax.vmap(lambda position: State.at(kernel.posterior, position))(positions)
+    return jax.vmap(lambda position: State.at(kernel.target, position))(positions)
 
 
 def tune_and_sample_mixed(key: Array, kernel: MixedBlocked, states: State, plan: Plan) -> tuple[Params, Info]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.basis import Basis
+from jaxord.core.basis import Basis, standardize
 from jaxord.core.derivatives import Expansion, expand_likelihood
 from jaxord.core.links import LINKS
 from jaxord.core.mixed.covariance import Roots, covariances, roots_from_entries
@@ -20,7 +20,9 @@ from jaxord.core.params import Params
 from jaxord.core.posterior import starting_point
 from jaxord.core.prior_density import stated_parts
 from jaxord.core.problem import Problem
+from jaxord.core.restarts import find_starts, from_each
 from jaxord.core.tracing import pytree, static
+from jaxord.mle.empty_levels import Vacancies, without_idle_rows
 
 
 @pytree
@@ -28,20 +30,32 @@ class Objective:
     problem: Problem
     """In standard predictors."""
     basis: Basis
+    vacancies: Vacancies | None
+    """None if every level is known to have observations, or to be held by a prior."""
     nodes: int = static()
-    penalized: bool = static(default=False)
+    penalized: bool = static()
+
+    @staticmethod
+    def of(problem: Problem, nodes: int, penalized: bool = False, sparse: bool = False) -> "Objective":
+        """`sparse` says that a level may be empty."""
+        problem, basis = standardize(problem)
+        if not sparse:
+            return Objective(problem, basis, None, nodes, penalized)
+        return Objective(without_idle_rows(problem), basis, Vacancies.of(problem), nodes, penalized)
 
     @property
     def is_sd(self) -> np.ndarray:
         """Which of the roots' entries lie on a diagonal."""
         return np.arange(self.problem.num_params - self.problem.num_fixed) < self.problem.num_sds
 
-    def start(self) -> Array:
-        sds = LINKS[self.problem.link].spread * self.is_sd
-        return jnp.append(starting_point(self.problem), sds.astype(self.problem.weights.dtype))
+    def start(self, fixed: Array) -> Array:
+        free = jnp.append(fixed, (LINKS[self.problem.link].spread * self.is_sd).astype(fixed.dtype))
+        return free if self.vacancies is None else self.vacancies.tied(self.problem, free)
 
     def unpack(self, free: Array) -> tuple[Params, Roots]:
-        params, entries = self.problem.unpack(free)
+        params, entries = self.problem.unpack(
+            free if self.vacancies is None else self.vacancies.near_limit(self.problem, free)
+        )
         return params, roots_from_entries(self.problem.factors, entries)
 
     def to_user(self, free: Array) -> Params:
@@ -67,15 +81,39 @@ class Objective:
         return unit * jnp.geomspace(0.1, epsilon(weights) ** 0.6, 6, dtype=weights.dtype)
 
     def expand(self, free: Array, barrier: Array, order: int = 1) -> Expansion:
-        problem = self.problem
+        problem, vacancies = self.problem, self.vacancies
+        point = free if vacancies is None else vacancies.at_limit(problem, free)
         if problem.factors:
             to_roots = functools.partial(roots_from_entries, problem.factors)
-            total = expand_marginal(problem, free, to_roots, self.nodes, order)
+            total = expand_marginal(problem, point, to_roots, self.nodes, order)
         else:
-            total = expand_likelihood(problem, free)
-        if self.penalized:
-            total = total.plus(Expansion.of(self.penalty, free))
-        return total.plus(expand_barrier(problem, problem.unpack(free)[0]), barrier) if problem.can_cross else total
+            total = expand_likelihood(problem, point)
+        if problem.can_cross:
+            params = problem.unpack(point)[0]
+            total = total.plus(
+                expand_barrier(problem, params if vacancies is None else vacancies.opened(params)), barrier
+            )
+        if vacancies is not None:
+            total = vacancies.pulled_back(problem, free, total)
+        return total.plus(Expansion.of(self.penalty, free)) if self.penalized else total
+
+    def highest(self, max_iterations: int, search: bool) -> Ascent:
+        """As `climb`: from the usual start or, with `search`, the best from all that restarts find."""
+        null = starting_point(self.problem)
+        if not search:
+            return self.climb(self.start(null), max_iterations)
+
+        def log_prior(fixed: Array) -> Array:
+            return jnp.add(*stated_parts(self.problem, self.basis, self.problem.unpack(fixed)[0]))
+
+        starts = find_starts(self.problem, null, log_prior)
+        paths = from_each(lambda fixed: self.climb(self.start(fixed), max_iterations), starts)
+        heights = paths.expansion.value[:, -1]
+        # Where two climbs tie, as on a flat ridge, the first one's verdict stands.
+        heights += (np.arange(len(heights)) == 0) * epsilon(heights) ** 0.6 * jnp.abs(heights[0])
+        best = jnp.where((np.arange(len(heights)) < starts.count) & ~jnp.isnan(heights), heights, -jnp.inf).argmax()
+        path: Ascent = jax.tree.map(lambda a: a[best], paths)
+        return path
 
     def climb(
         self, start: Array, max_iterations: int, exact: bool = True, extra: Callable[[Array], Array] | None = None

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.basis import standardize
 from jaxord.core.compilation import compiled
 from jaxord.core.newton import MAX_ITERATIONS
 from jaxord.core.problem import Problem
@@ -29,7 +28,7 @@ def pull(problem: Problem, nodes: int, start: Array, index: int, target: float, 
     Wherever that maximum falls, the other parameters are at their best for it, so it lies exactly on
     the profile. One compiled program thus serves every parameter, however it depends on the free ones.
     """
-    objective = Objective(*standardize(problem), nodes)
+    objective = Objective.of(problem, nodes)
 
     def value(free: Array) -> Array:
         return objective.to_user(free).flatten()[index]

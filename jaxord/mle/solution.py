@@ -5,27 +5,32 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jaxord.core.basis import standardize
 from jaxord.core.chains import check_count
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.derivatives import Expansion
 from jaxord.core.likelihood import newton_cost
-from jaxord.core.mixed.marginal import default_nodes
+from jaxord.core.mixed.quadrature import MOST_POINTS, default_nodes, more_nodes
 from jaxord.core.newton import MAX_ITERATIONS, factor_information, verdict
 from jaxord.core.numerics import epsilon
 from jaxord.core.ordering import least_gaps
 from jaxord.core.params import Params
-from jaxord.core.priors import Priors
+from jaxord.core.priors import Flat, Priors
 from jaxord.core.problem import Problem, check_problem
+from jaxord.core.restarts import has_heavy_priors, likelihood_is_concave
 from jaxord.core.status import Status
-from jaxord.core.structure import ties
-from jaxord.core.tracing import evolve, to_device
+from jaxord.core.tracing import evolve, is_concrete, is_eager, to_device, to_host
 from jaxord.errors import InputError
+from jaxord.mle.accuracy import NEGLIGIBLE, TOLERABLE, integration_errors, is_plainly_accurate
 from jaxord.mle.objective import Objective
 from jaxord.mle.report import report
+
+_VERY_REMOTE = 1e-6
+_LARGE_GROUP = 50
+"""Units for each term. Beside other factors, groups as large start with three nodes."""
 
 
 class Search(NamedTuple):
@@ -35,6 +40,8 @@ class Search(NamedTuple):
     params: Params
     loglik: Array
     """Under separation, the value that the likelihood rises towards."""
+    root: Array
+    """A square root of the covariance of `position`."""
 
 
 class Solution(NamedTuple):
@@ -53,6 +60,19 @@ class Solution(NamedTuple):
     search: Search
     effect_roots: tuple[Array, ...] = ()
     """(groups, q, free parameters + q) per factor: how its modes move along `cov_root`, then their own spread."""
+    nodes: Any = 1
+    """For each term of the factor with the most effects."""
+    integration_error: Any = np.nan
+    """In standard errors: how far finer rules would move the estimate. NaN if it was not measured."""
+
+
+class _How(NamedTuple):
+    max_iterations: int
+    penalized: bool
+    search: bool
+    """Whether there may be several modes."""
+    sparse: bool
+    """Whether a level may be empty."""
 
 
 class _Optimum(NamedTuple):
@@ -68,36 +88,89 @@ def fit(
 ) -> Solution:
     """Maximises the likelihood; if `penalized`, times the priors that the problem names, but no default ones.
 
-    A cumulative model is kept where every row's cuts are in order. Random effects are integrated out
-    by adaptive Gauss-Hermite quadrature with `quadrature` nodes per term; 1 is Laplace's
-    approximation, and the only choice for several factors. `params.effects` are then their modes.
+    A cumulative model is kept where every row's cuts are in order. If the likelihood may have several modes, restarts
+    look for the highest. A level without observations gets no probability, and the status `BOUNDARY`.
+
+    Random effects are integrated out by adaptive Gauss-Hermite quadrature with `quadrature` nodes per term; 1 is
+    Laplace's approximation. `params.effects` are then their modes. By default, and unless it is traced, the rule's
+    error is measured and nodes are added as needed; if that is not enough, the status is `INACCURATE`.
+
     Under `grad`, the solution is differentiated implicitly, not through the iterations.
     """
     check_problem(problem)
     check_count("max_iterations", max_iterations, 1)
     problem = problem if penalized else evolve(problem, priors=Priors())
-    problem, nodes = to_device(problem.padded()), quadrature_nodes(problem, quadrature)
-    with sized_for(newton_cost(problem, nodes)):
-        return _fit(problem, nodes, max_iterations, bool(penalized))
+    eager, nodes = is_eager(problem), _first_nodes(problem, quadrature)
+    search = not likelihood_is_concave(problem) or has_heavy_priors(problem)
+    how = _How(max_iterations, bool(penalized), search, _may_lack_levels(problem))
+
+    # A remote value can leave the bulk of the rows too little spread to converge on, but finding one takes time.
+    problem = problem.with_typical_rows() if search else problem
+    solution = _fit_with(ready := to_device(problem.padded()), nodes, how)
+    if eager and not solution.converged and problem.rows.typical is None:
+        typical = problem.with_typical_rows()
+        if to_host(typical.rows.typical).min() < _VERY_REMOTE:
+            solution = _fit_with(ready := to_device(typical.padded()), nodes, how := how._replace(search=True))
+    if eager and problem.factors and quadrature is None and solution.converged:
+        return _refined(ready, solution, nodes, how)
+    return solution
 
 
-def quadrature_nodes(problem: Problem, requested: int | None) -> int:
+def _first_nodes(problem: Problem, requested: int | None) -> int:
     if requested is not None:
         check_count("quadrature", requested, 1, 150)
     if not problem.factors:
         return 1
-    nodes = requested or default_nodes(problem)
-    if nodes > 1 and len(problem.factors) > 1:
-        raise InputError("Quadrature needs a single grouping factor. For several, leave it out to get Laplace.")
-    if nodes ** problem.factors[0].terms > 20_000:
-        raise InputError(f"{nodes} nodes for each of {problem.factors[0].terms} terms are over 20,000 in all.")
-    return nodes
+    inner = problem.factors[problem.inner[0]]
+    if requested is not None and requested**inner.terms > MOST_POINTS:
+        raise InputError(f"{requested} nodes for each of {inner.terms} terms are over {MOST_POINTS:,} in all.")
+    if requested is None and len(problem.factors) > 1 and is_eager(problem):
+        units = np.bincount(to_host(problem.rows.codes[problem.inner[0]]), to_host(problem.weights))
+        if np.quantile(units[units > 0], 0.1) >= _LARGE_GROUP * inner.terms:
+            return min(default_nodes(problem), 3)
+    return requested or default_nodes(problem)
 
 
-@compiled("nodes", "max_iterations", "penalized")
-def _fit(problem: Problem, nodes: int, max_iterations: int, penalized: bool) -> Solution:
-    objective = Objective(*standardize(problem), nodes, penalized)
-    optimum = _solve(objective, max_iterations)
+def _may_lack_levels(problem: Problem) -> bool:
+    if not isinstance(problem.priors.thresholds, Flat | None):
+        return False
+    y, weights = to_host((problem.y, problem.weights))
+    return not (is_concrete(y, weights) and np.bincount(y, weights, problem.num_levels).all())
+
+
+def _refined(problem: Problem, solution: Solution, nodes: int, how: _How) -> Solution:
+    """With more nodes while they matter and are affordable."""
+    if is_plainly_accurate(problem, to_host(solution.search.position)):
+        return solution
+    while solution.converged:
+        with sized_for(newton_cost(problem, nodes) / 10):
+            errors = to_host(
+                integration_errors(problem, nodes, how.sparse, solution.search.position, solution.search.root)
+            )
+        solution = solution._replace(integration_error=errors.in_all)
+        hopeless = errors.in_all - errors.of_quadrature > 2 * TOLERABLE
+        if errors.of_quadrature <= NEGLIGIBLE or hopeless or nodes == more_nodes(problem, nodes):
+            return solution if errors.in_all <= TOLERABLE else _as_inaccurate(solution)
+        solution = _fit_with(problem, nodes := more_nodes(problem, nodes), how)
+    return solution
+
+
+def _as_inaccurate(solution: Solution) -> Solution:
+    names = ("params", "loglik", "cov", "cov_root", "effect_roots")
+    blank = jax.tree.map(lambda a: np.full_like(a, np.nan), {name: getattr(solution, name) for name in names})
+    failed = {"converged": np.False_, "status": np.int32(Status.INACCURATE)}
+    return solution._replace(**to_device(blank | failed))
+
+
+def _fit_with(problem: Problem, nodes: int, how: _How) -> Solution:
+    with sized_for(newton_cost(problem, nodes, how.search)):
+        return _fit(problem, nodes, how)
+
+
+@compiled("nodes", "how")
+def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
+    objective, penalized = Objective.of(problem, nodes, how.penalized, how.sparse), how.penalized
+    optimum = _solve(objective, how)
     status = optimum.status.astype(jnp.int32)
     converged = status <= int(Status.BOUNDARY)
     loglik = optimum.expansion.value - (objective.penalty(optimum.position) if penalized else 0)
@@ -106,8 +179,9 @@ def _fit(problem: Problem, nodes: int, max_iterations: int, penalized: bool) -> 
     identity = jnp.eye(problem.num_free, dtype=information_root.dtype)
     to_user, spreads = report(objective, optimum.position)
     params, along = jax.linearize(to_user, optimum.position)
-    search = Search(optimum.position, params._replace(effects=()), loglik)
-    moves = jax.vmap(along)(solve_triangular(information_root, identity, lower=True))
+    directions = solve_triangular(information_root, identity, lower=True)
+    search = Search(optimum.position, params._replace(effects=()), loglik, directions.T)
+    moves = jax.vmap(along)(directions)
     root = moves.flatten().T
     effect_roots = tuple(
         jnp.concatenate([jnp.moveaxis(move, 0, -1), spread], -1)
@@ -117,14 +191,14 @@ def _fit(problem: Problem, nodes: int, max_iterations: int, penalized: bool) -> 
     mark = jnp.where(converged, 1, jnp.nan).astype(root.dtype)
     params, loglik, root, effect_roots = jax.tree.map(lambda a: a * mark, (params, loglik, root, effect_roots))
     iterations = optimum.iterations.astype(jnp.int32)
-    return Solution(params, loglik, root @ root.T, root, converged, status, iterations, search, effect_roots)
+    return Solution(params, loglik, root @ root.T, root, converged, status, iterations, search, effect_roots, nodes)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
-def _solve(objective: Objective, max_iterations: int) -> _Optimum:
+def _solve(objective: Objective, how: _How) -> _Optimum:
     problem = objective.problem
     size, fixed = problem.weights.sum(), problem.num_fixed - problem.num_tied
-    path = objective.climb(objective.start(), max_iterations)
+    path = objective.highest(how.max_iterations, how.search)
     end = jax.tree.map(lambda a: a[-1], path)
     # A mixed model's Hessian is from differences, whose noise could pass for information.
     noise = max(8 * epsilon(size), min(epsilon(size) ** 0.5, 1e-3 / problem.num_rows) * bool(problem.factors))
@@ -139,25 +213,19 @@ def _solve(objective: Objective, max_iterations: int) -> _Optimum:
             for params, _ in map(problem.unpack, path.position[-2:])
         )
         pressed |= (after < 0.7 * before).any()
+    if objective.vacancies is not None:
+        pressed |= objective.vacancies.any
     status = jnp.where(pressed & (status == int(Status.CONVERGED)), int(Status.BOUNDARY), status)
-    if problem.priors.thresholds is None:
-        status = jnp.where(_lacks_a_level(problem) & jnp.isfinite(size), int(Status.SEPARATION), status)
+    if objective.vacancies is not None:
+        one_level = (problem.level_counts() > 0).sum() == 1
+        status = jnp.where(one_level & jnp.isfinite(size), int(Status.SEPARATION), status)
     codes = (jnp.asarray(code, size.dtype) for code in (status, path.iterations.sum()))
     return _Optimum(position.at[fixed:].multiply(~vanished), end.expansion, *codes)
 
 
-def _lacks_a_level(problem: Problem) -> Array:
-    """An empty level's width goes to zero, or an end threshold to infinity, unless it is tied to another's."""
-    counts = problem.level_counts()
-    if not problem.num_tied:
-        return (counts == 0).any()
-    by_gap = jax.ops.segment_sum(counts[1:-1], ties(problem.structure, counts.size - 1), problem.num_free_cuts - 1)
-    return (by_gap == 0).any() & problem.ordered
-
-
 @_solve.defjvp
-def _solve_jvp(max_iterations: int, primals: tuple[Objective], tangents: tuple[Any]) -> tuple[_Optimum, _Optimum]:
-    optimum: _Optimum = _solve(primals[0], max_iterations)
+def _solve_jvp(how: _How, primals: tuple[Objective], tangents: tuple[Any]) -> tuple[_Optimum, _Optimum]:
+    optimum: _Optimum = _solve(primals[0], how)
     barrier = primals[0].barrier_weights()[-1]
 
     def change(shift: Array) -> Expansion:

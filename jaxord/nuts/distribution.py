@@ -1,5 +1,7 @@
 """An ordinal outcome as a NumPyro distribution."""
 
+import copy
+import importlib
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -11,8 +13,15 @@ from numpyro import distributions
 
 from jaxord.core import distribution
 from jaxord.core.numerics import as_floats
+from jaxord.core.tracing import as_array
 
 constraints = distributions.constraints
+vmap_over = importlib.import_module("numpyro.distributions.batch_util").vmap_over
+
+
+def with_rank(values: Array, rank: int) -> Array:
+    """NumPyro's `scan` stacks a distribution's parameters on a new first axis, which lines up only at equal ranks."""
+    return values.reshape((1,) * (rank - values.ndim) + values.shape)
 
 
 class Ordinal(distributions.Distribution):  # type: ignore[misc]
@@ -37,9 +46,10 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
         validate_args: bool | None = None,
     ) -> None:
         ordered = distribution.look_up(family, link)[0].ordered
-        self.eta, self.thresholds, self.scale = as_floats(*distribution.prepare(ordered, eta, thresholds, scale))
-        self.family, self.link = family, link
-        shape = jnp.broadcast_shapes(self.eta.shape, self.thresholds.shape[:-1], self.scale.shape)
+        eta, thresholds, scale = as_floats(*distribution.prepare(ordered, eta, thresholds, scale))
+        shape = jnp.broadcast_shapes(eta.shape, thresholds.shape[:-1], scale.shape)
+        self.eta, self.scale = with_rank(eta, len(shape)), with_rank(scale, len(shape))
+        self.thresholds, self.family, self.link = with_rank(thresholds, len(shape) + 1), family, link
         super().__init__(shape, validate_args=validate_args)
 
     @property
@@ -81,6 +91,10 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
         return -(jnp.exp(log_probs) * jnp.where(log_probs == -jnp.inf, 0, log_probs)).sum(-1)
 
     def log_prob(self, value: ArrayLike) -> Array:
+        # A column of values, as in an enumeration, is meant to meet every row.
+        value = as_array(value)
+        if value.ndim == 2 and self.eta.ndim == 1:
+            return distribution.log_prob(value[..., None, :], *self._arguments)[..., 0, :]
         return distribution.log_prob(value, *self._arguments)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
@@ -89,3 +103,13 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
     def enumerate_support(self, expand: bool = True) -> Array:
         levels = self._levels.reshape((-1,) + (1,) * len(self.batch_shape))
         return jnp.broadcast_to(levels, levels.shape[:1] + self.batch_shape) if expand else levels
+
+
+def with_axes(law: Any, **axes: Any) -> Any:
+    """For NumPyro's `vmap_over`: a copy that holds, in place of each parameter, the axis to map over."""
+    copied = copy.copy(law)
+    vars(copied).update({name: axes.get(name) for name in law.arg_constraints})
+    return copied
+
+
+vmap_over.register(Ordinal, with_axes)

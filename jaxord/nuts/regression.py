@@ -2,59 +2,42 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpyro
-from jax import Array
 
-from jaxord.core.groups import split
-from jaxord.core.mixed.posterior import MixedPosterior, approximate_any
-from jaxord.core.params import Params
-from jaxord.core.posterior import Gaussian, Posterior
-from jaxord.core.problem import Problem, check_problem
-
-
-class Whitened(NamedTuple):
-    """The posterior as a density over one vector that is close to standard normal."""
-
-    posterior: Posterior | MixedPosterior
-    gaussian: Gaussian
-
-    @staticmethod
-    def of(problem: Problem) -> "Whitened":
-        return Whitened(*approximate_any(problem))
-
-    @property
-    def size(self) -> int:
-        return self.posterior.problem.num_free + self.posterior.problem.num_effects
-
-    def evaluate(self, white: Array) -> tuple[Array, Params]:
-        problem = self.posterior.problem
-        head, *rest = split(white, [problem.num_free, *(factor.size * factor.terms for factor in problem.factors)])
-        if isinstance(self.posterior, Posterior):
-            return self.posterior.evaluate(self.gaussian.color(head))
-        e = tuple(part.reshape(factor.size, -1) for part, factor in zip(rest, problem.factors, strict=True))
-        log_density, point = self.posterior.evaluate(self.gaussian.color(head), e)
-        return log_density, point.params
+from jaxord.core.likelihood import predictors
+from jaxord.core.mixed.warp import approximate_any
+from jaxord.core.problem import Problem, for_sampling
+from jaxord.nuts.distribution import Ordinal
+from jaxord.nuts.prior import WhitenedPrior
+from jaxord.nuts.whitened import Whitened
 
 
-def model(problem: Problem) -> Callable[[], None]:
-    """A model that takes no arguments. Its sites are the fields of `Params`, with "effects_0", ... per factor.
+def model(problem: Problem) -> Callable[..., None]:
+    """A model that needs no arguments. With `observed=False` it draws the responses, as for a predictive check.
 
-    Those are functions of one sampled site, "white", in which the posterior is close to standard
-    normal. NumPyro's default starting points and mass matrix are therefore already good.
+    Its sites:
+        "white": all the parameters, drawn from their prior. In its coordinates the posterior is close to standard
+            normal, so NumPyro's default starting points and mass matrix are already good.
+        the fields of `Params`, with "effects_0", ... per factor: functions of "white", in the user's units.
+        "y": one level for each row, whose log-probability counts as often as the row's weight says.
     """
-    check_problem(problem)
-    return functools.partial(whitened_model, Whitened.of(problem))
+    problem = for_sampling(problem)
+    posterior, gaussian, _ = approximate_any(problem)
+    return functools.partial(_model, WhitenedPrior(Whitened(posterior, gaussian), problem))
 
 
-def whitened_model(target: Whitened) -> None:
-    # The mask leaves the density to the factor; the normal only serves to draw starting points.
-    white = numpyro.sample("white", numpyro.distributions.Normal().expand([target.size]).to_event(1).mask(False))
-    log_density, params = target.evaluate(white)
-    numpyro.factor("log_density", log_density)
-    sites = params._asdict()
+def _model(prior: WhitenedPrior, observed: bool = True) -> None:
+    problem = prior.target.posterior.problem
+    _, standard, user = prior.evaluate(numpyro.sample("white", prior))
+    sites = user._asdict()
     sites |= {f"effects_{f}": values for f, values in enumerate(sites.pop("effects"))}
     for name, value in sites.items():
         if value is not None and value.size:
             numpyro.deterministic(name, value)
+
+    eta, cuts, scale = predictors(problem.rows, standard)
+    outcome, counts = Ordinal(eta, cuts, problem.family, problem.link, scale, validate_args=False), problem.weights > 0
+    with numpyro.plate("rows", problem.num_rows), numpyro.handlers.scale(scale=jnp.where(counts, problem.weights, 1)):
+        numpyro.sample("y", outcome.mask(counts), obs=problem.y if observed else None)

@@ -5,17 +5,16 @@ from typing import Any, NamedTuple
 import jax
 from jax import Array
 from numpyro.infer.hmc import hmc
-from numpyro.infer.util import potential_energy
 
 from jaxord.core.chains import Chunk, Pace, Plan, Progress, check_count, most_lanes, run_chunks
 from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
-from jaxord.core.problem import Problem, check_problem
+from jaxord.core.problem import Problem, for_sampling
 from jaxord.core.sharding import check_chains, devices_along, distribute
 from jaxord.core.tracing import check_key, to_device
 from jaxord.errors import InputError
-from jaxord.nuts.regression import Whitened, whitened_model
+from jaxord.nuts.whitened import Whitened
 
 
 class Info(NamedTuple):
@@ -42,7 +41,7 @@ def run(
 ) -> tuple[Params, Info]:
     """Returns the draws and their info, each with leading axes (chains, draws). See `gibbs.run`."""
     check_key(key)
-    check_problem(problem)
+    problem = for_sampling(problem)
     for name, count in {"draws": draws, "chains": chains, "warmup": warmup, "thin_effects": thin_effects}.items():
         check_count(name, count, 1)
     check_chains(problem.mesh, chains)
@@ -66,9 +65,8 @@ def run(
 
 def _kernel(key: Array, target: Whitened, settings: _Settings) -> tuple[Any, Any]:
     """A starting state and the transition, which NumPyro only hands out together."""
-    init, step = hmc(lambda white: potential_energy(whitened_model, (target,), {}, {"white": white}), algo="NUTS")
-    # Raw keys, which unlike typed ones can be handed from lane to lane as NumPy arrays.
-    start_key, chain_key = jax.random.split(jax.random.bits(key, (2,), "uint32"))
+    init, step = hmc(lambda white: -target.evaluate(white)[0], algo="NUTS")
+    start_key, chain_key = jax.random.split(_typed(jax.random.bits(key, (2,), "uint32")))
     state = init(
         jax.random.uniform(start_key, (target.size,), target.gaussian.center.dtype, -2, 2),
         settings.warmup,
@@ -77,7 +75,22 @@ def _kernel(key: Array, target: Whitened, settings: _Settings) -> tuple[Any, Any
         trajectory_length=None,
         rng_key=chain_key,
     )
-    return state, step
+
+    def raw_step(state: Any) -> Any:
+        return _with_raw_key(step(state._replace(rng_key=_typed(state.rng_key))))
+
+    return _with_raw_key(state), raw_step
+
+
+def _typed(raw: Array) -> Array:
+    """Of one kind, whatever JAX's default is."""
+    key: Array = jax.random.wrap_key_data(raw, impl="threefry2x32")
+    return key
+
+
+def _with_raw_key(state: Any) -> Any:
+    """Unlike a typed key, that can be handed from lane to lane as a NumPy array."""
+    return state._replace(rng_key=jax.random.key_data(state.rng_key))
 
 
 @compiled("settings", "chains")

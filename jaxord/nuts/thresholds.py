@@ -14,7 +14,7 @@ from jaxord.core.numerics import as_floats
 from jaxord.core.simulation import draw_thresholds
 from jaxord.core.tracing import as_array, is_concrete
 from jaxord.errors import InputError
-from jaxord.nuts.distribution import constraints
+from jaxord.nuts.distribution import constraints, vmap_over, with_axes, with_rank
 
 
 class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]
@@ -48,9 +48,10 @@ class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]
             raise InputError(f"concentration needs one value per level on its last axis, but has shape {shape}.")
         if any(is_concrete(part) and not (np.asarray(part) > 0).all() for part in (concentration, scale)):
             raise InputError("concentration and scale must be positive.")
-        self.concentration, self.anchor, self.scale = as_floats(concentration, anchor, scale)
-        self.family, self.link = family, link
-        batch = common_shape("concentration, anchor and scale", shape[:-1], self.anchor.shape, self.scale.shape)
+        concentration, anchor, scale = as_floats(concentration, anchor, scale)
+        batch = common_shape("concentration, anchor and scale", shape[:-1], anchor.shape, scale.shape)
+        self.anchor, self.scale = with_rank(anchor, len(batch)), with_rank(scale, len(batch))
+        self.concentration, self.family, self.link = with_rank(concentration, len(batch) + 1), family, link
         super().__init__(batch, (shape[-1] - 1,), validate_args=validate_args)
 
     @constraints.dependent_property(is_discrete=False, event_dim=1)  # type: ignore[untyped-decorator]
@@ -72,3 +73,6 @@ class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]
         dirichlet = ((alpha - 1) * log_shares - gammaln(alpha)).sum(-1) + gammaln(alpha.sum(-1))
         total = dirichlet + family.log_jacobian(link, t) - t.shape[-1] * jnp.log(self.scale)
         return jnp.where((jnp.diff(t) <= 0).any(-1) & family.ordered, -jnp.inf, total)
+
+
+vmap_over.register(OrderedThresholds, with_axes)

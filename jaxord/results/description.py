@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jaxord.core.mixed.quadrature import outer_nodes
 from jaxord.core.prior_density import DEFAULT_LOG_SCALE_SD, default_scale
 from jaxord.errors import listing
 from jaxord.frames import ModelFrame, Survey
@@ -50,6 +51,20 @@ def model_facts(frame: ModelFrame) -> dict[str, str]:
         "random": "\n".join(f"{listing(each.terms)} by {each.name}" for each in frame.groupings),
         "priors": "\n".join(f"{name}: {prior}" for name, prior in priors.items()),
     }
+
+
+def integration_fact(frame: ModelFrame, nodes: int) -> str:
+    if not frame.groupings or nodes == 1:
+        return "Laplace approximation" if frame.groupings else "none"
+    method, problem = f"adaptive Gauss-Hermite quadrature with {nodes} nodes", frame.problem
+    if len(frame.groupings) == 1:
+        return method
+    names = [grouping.name for grouping in frame.groupings]
+    method += f" for {names[problem.inner[0]]}"
+    if len(problem.inner) > 1:
+        method += f" and {outer_nodes(problem, nodes)} for {names[problem.inner[1]]}"
+    rest = [name for f, name in enumerate(names) if f not in problem.inner]
+    return method + f", then Laplace for {' and '.join(rest)}" * bool(rest)
 
 
 def method_fact(method: str, uncertainty: Uncertainty, stats: Mapping[str, Any]) -> str:

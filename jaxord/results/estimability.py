@@ -84,6 +84,11 @@ def _scale_failure(names: list[str]) -> str:
 
 def explain_failure(frame: ModelFrame, solution: mle.Solution) -> FitError:
     status, iterations = Status(int(solution.status)), int(solution.iterations)
+    if status == Status.INACCURATE:
+        return FitError(
+            "The groups are too small for mle to integrate these random effects out: the best affordable rule is about "
+            f"{solution.integration_error:.1f} standard errors off. Fit by gibbs, which needs no such rule."
+        )
     if columns := _separating_columns(frame):
         return FitError(
             f"There is separation: {listing(columns)} predicts the level perfectly for some rows, so the "

@@ -20,7 +20,7 @@ from jaxord.results import checks, contrasts, derived, influence, latent, predic
 from jaxord.results.averaging import Averaging
 from jaxord.results.blocks import Floats
 from jaxord.results.bootstrap import bootstrap
-from jaxord.results.description import basic_facts, method_fact
+from jaxord.results.description import basic_facts, integration_fact, method_fact
 from jaxord.results.diagnostics import convergence_table
 from jaxord.results.display import Described, Description
 from jaxord.results.inference_data import add_log_likelihood, to_data_tree
@@ -121,9 +121,7 @@ class Fit(Described):
     def integration(self) -> str:
         """How `mle` integrated the random effects out."""
         self._estimate("integration")
-        nodes = self.stats["nodes"]
-        method = "Laplace approximation" if nodes == 1 else f"adaptive Gauss-Hermite quadrature with {nodes} nodes"
-        return method if self.frame.groupings else "none"
+        return integration_fact(self.frame, self.stats["nodes"])
 
     @property
     def aic(self) -> float:

@@ -8,22 +8,16 @@ from jax.sharding import Mesh
 from scipy.linalg import block_diag
 
 from jaxord import mle
-from jaxord.core.links import LINKS
-from jaxord.core.params import Params
-from jaxord.core.problem import Problem
 from jaxord.core.status import Status
 from jaxord.core.tracing import to_host
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
-from jaxord.mle.solution import quadrature_nodes
+from jaxord.mle.empty_levels import Vacancies
 from jaxord.results import estimability
-from jaxord.results.averaging import relative_variances
 from jaxord.results.blocks import Floats
 from jaxord.results.refitting import Settings
 from jaxord.results.sandwich import design_errors
-from jaxord.results.uncertainty import Asymptotic, Draws
-
-_WIDE_SD = 2.5
+from jaxord.results.uncertainty import Asymptotic
 
 
 def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = None) -> tuple[Asymptotic, dict[str, Any]]:
@@ -34,21 +28,17 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
         estimability.require_filled_levels(frame)
     if "sd" not in priors:
         estimability.check_groups(frame, strict=True)
-    problem = frame.merged[0].with_spare_groups()
-    nodes = quadrature_nodes(problem, options.get("quadrature"))
+    # A penalty on the levels' shares is stated at the typical row, as it is for the samplers.
+    problem = (frame.merged_with_typical if priors else frame.merged[0]).with_spare_groups()
     solution = to_host(mle.fit(problem.sharded(mesh), **options))
-    # A wide effect makes each group's integrand lopsided, and the default nodes too few.
-    wide = nodes > 1 and _typical_sd(problem, solution.params) > _WIDE_SD * LINKS[problem.link].spread
-    if wide and options.get("quadrature") is None and problem.factors[0].terms <= 2:
-        nodes = 101 if problem.factors[0].terms == 1 else 25
-        options = options | {"quadrature": nodes}
-        solution = to_host(mle.fit(problem.sharded(mesh), **options))
+    if frame.empty_levels and "thresholds" not in priors and Vacancies.of(problem).any:
+        estimability.require_filled_levels(frame)
     if not solution.converged:
         raise estimability.explain_failure(frame, solution)
     estimability.check_range(frame, solution.params.flatten())
     if solution.status == Status.BOUNDARY:
         estimability.warn_of_boundary(frame, solution.params)
-    stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": nodes}
+    stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": int(solution.nodes)}
     stats |= {"position": solution.search.position, "penalized": bool(priors)}
     if frame.survey is not None:
         errors, stats["errors"] = design_errors(frame, frame.survey, solution.params.flatten(), Settings.of(stats))
@@ -73,12 +63,6 @@ def require_maximum_likelihood(frame: ModelFrame, stats: Mapping[str, Any], want
     refuse_survey(frame, f"`{wanted}`")
     if stats.get("penalized"):
         raise InputError(f"`{wanted}` needs the maximum of the likelihood itself; fit with penalized=False.")
-
-
-def _typical_sd(problem: Problem, params: Params) -> float:
-    """Of the random part of eta, which unlike a term's own SD does not depend on units."""
-    variances = Draws(np.asarray(params.flatten())[None, None]).spread(relative_variances, problem.padded())
-    return float(np.sqrt(np.average(variances[: problem.num_rows, 0], weights=problem.weights)))
 
 
 def _joint_root(solution: Any) -> Floats:

@@ -44,7 +44,7 @@ def sample(
     options: dict[str, Any],
     mesh: Mesh | None = None,
 ) -> tuple[Draws, dict[str, Any]]:
-    result, stats = draw(frame.merged[0].sharded(mesh), method, key, draws, chains, progress, options)
+    result, stats = draw(frame.merged_with_typical.sharded(mesh), method, key, draws, chains, progress, options)
     flat = result.head(len(frame.names)).flat
     check_range(frame, flat)
     check_run(frame.names, method, flat, stats)

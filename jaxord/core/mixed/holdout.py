@@ -6,8 +6,9 @@ from jax import Array
 
 from jaxord.core.likelihood import random_parts, row_log_probs
 from jaxord.core.mixed.covariance import Roots, roots_of
-from jaxord.core.mixed.marginal import default_nodes, integrate_groups, log_marginals
-from jaxord.core.mixed.modes import Precision, apply, expand_effects, find_modes, no_effects
+from jaxord.core.mixed.marginal import log_marginals
+from jaxord.core.mixed.modes import Precision, apply, expand_effects, find_modes, gather_up, no_effects
+from jaxord.core.mixed.quadrature import default_nodes, integrate_groups
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 
@@ -22,16 +23,11 @@ def unit_log_likelihoods(own: tuple[int, ...], units: int, unit: Array, problem:
     inner = _shifted(problem.with_factors(own), sum(kept))
     integrate = _one_level if len(own) == 1 else _two_levels
     by_group = integrate(inner, params._replace(effects=()), tuple(roots[f] for f in own))
-    return _gather_up(by_group, inner.rows.codes[-1], unit, units)
+    return gather_up(by_group, inner.rows.codes[-1], unit, units)
 
 
 def _shifted(problem: Problem, eta: Array | int) -> Problem:
     return problem.with_rows(offset=problem.rows.offset + eta)
-
-
-def _gather_up(values: Array, inner: Array, outer: Array, size: int) -> Array:
-    """Sums groups' values into the larger groups that hold them."""
-    return jax.ops.segment_sum(values, jax.ops.segment_max(outer, inner, len(values)), size)
 
 
 def _one_level(problem: Problem, params: Params, roots: Roots, nodes: int | None = None) -> Array:
@@ -48,6 +44,6 @@ def _two_levels(problem: Problem, params: Params, roots: Roots) -> Array:
 
     def log_joint(u: Array) -> Array:
         given = _shifted(problem.with_factors((0,)), (design * apply(roots[1], u)[outer]).sum(1))
-        return _gather_up(_one_level(given, params, roots[:1], 7), inner, outer, factor.size)
+        return gather_up(_one_level(given, params, roots[:1], 7), inner, outer, factor.size)
 
     return integrate_groups(log_joint, modes[1], spread, 7)

@@ -1,51 +1,28 @@
 """The likelihood with the random effects integrated out: adaptive quadrature, or Laplace's approximation."""
 
-import itertools
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxord.core.derivatives import Expansion
-from jaxord.core.effects import gauss_hermite
 from jaxord.core.likelihood import row_log_probs
 from jaxord.core.mixed.covariance import Roots
 from jaxord.core.mixed.modes import (
     Effects,
     Precision,
-    apply,
     expand_effects,
     find_modes,
     group_sums,
-    log_det,
     no_effects,
     with_effects,
 )
+from jaxord.core.mixed.quadrature import integrate_groups
+from jaxord.core.mixed.several import log_marginals_of_several
 from jaxord.core.numerics import epsilon
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-
-
-def default_nodes(problem: Problem) -> int:
-    """Per random term. The grid is their product, and several factors allow only Laplace."""
-    return {1: 21, 2: 9, 3: 5, 4: 3}.get(problem.factors[0].terms, 1) if len(problem.factors) == 1 else 1
-
-
-def integrate_groups(log_joint: Callable[[Array], Array], mode: Array, spread: Array, nodes: int) -> Array:
-    """Each group's log of the integral of exp(log_joint(u)) under a standard normal, on a grid about its mode."""
-    points, weights = gauss_hermite(nodes)
-    grid = np.array(list(itertools.product(range(nodes), repeat=mode.shape[1])))
-    log_weights = (np.log(weights) + points * points / 2)[grid].sum(1)
-
-    @jax.checkpoint
-    def at(z: Array) -> Array:
-        u = mode + apply(spread, z)
-        return log_joint(u) - jnp.square(u).sum(1) / 2
-
-    values = jax.lax.map(at, points[grid].astype(mode.dtype))
-    return jax.nn.logsumexp(values + log_weights.astype(mode.dtype)[:, None], 0) + log_det(spread)
 
 
 def log_marginals(
@@ -63,6 +40,9 @@ def log_marginals(
         volumes = Precision.of(problem, roots, curvature).log_volumes(problem)
         shares = [volume - jnp.square(u).sum(1) / 2 for volume, u in zip(volumes, modes, strict=True)]
         return [shares[0] + group_sums(problem, 0, log_prob), *shares[1:]]
+
+    if len(problem.factors) > 1:
+        return log_marginals_of_several(problem, params, roots, modes, curvature, nodes)
 
     def log_joint(u: Array) -> Array:
         return group_sums(problem, 0, problem.weights * row_log_probs(problem, with_effects(params, roots, (u,))))

@@ -39,6 +39,11 @@ def group_sums(problem: Problem, f: int, values: Array) -> Array:
     return jax.ops.segment_sum(values, problem.rows.codes[f], problem.factors[f].size)
 
 
+def gather_up(values: Array, inner: Array, outer: Array, size: int) -> Array:
+    """Sums groups' values into the larger groups that hold them."""
+    return jax.ops.segment_sum(values, jax.ops.segment_max(outer, inner, len(values)), size)
+
+
 def group_scores(problem: Problem, f: int, slope: Array) -> Array:
     """From the rows' `eta_derivatives` to the gradient in each group's effects."""
     return group_sums(problem, f, slope.reshape(len(slope), -1) * problem.rows.terms(f))
@@ -92,26 +97,30 @@ class Precision(NamedTuple):
     @staticmethod
     def of(problem: Problem, roots: Roots, curvature: Array, upright: bool = False) -> "Precision":
         first, others = elimination_order(problem)
-        rows, factor = problem.rows, problem.factors[first]
-        loadings = [rows.terms(f) @ root for f, root in enumerate(roots)]
-        identity = jnp.eye(factor.terms, dtype=curvature.dtype)
-        spread = spread_of(identity + group_information(problem, first, loadings[first], curvature, upright))
+        loadings = problem.rows.terms(first) @ roots[first]
+        identity = jnp.eye(problem.factors[first].terms, dtype=curvature.dtype)
+        spread = spread_of(identity + group_information(problem, first, loadings, curvature, upright))
         if not others:
             return Precision(spread, spread[..., :0], identity[:0, :0])
+        curvature = jnp.maximum(curvature, 0) if upright else curvature
+        links = curvature[:, None] * apply(spread.mT[problem.rows.codes[first]], loadings)
+        return Precision.linked(problem, roots, spread, curvature, links)
 
+    @staticmethod
+    def linked(problem: Problem, roots: Roots, spread: Array, curvature: Array, links: Array) -> "Precision":
+        """From (rows, r) `links`: how each row's score moves along r orthonormal directions of its inner group."""
+        (first, others), rows = elimination_order(problem), problem.rows
         *starts, m = np.cumsum([0, *_sizes(problem, others)]).tolist()
         columns = [
             start + rows.codes[f][:, None] * problem.factors[f].terms + np.arange(problem.factors[f].terms)
             for f, start in zip(others, starts, strict=True)
         ]
-        index, values = jnp.concatenate(columns, 1), jnp.concatenate([loadings[f] for f in others], 1)
-        weighted = ((jnp.maximum(curvature, 0) if upright else curvature)[:, None] * values)[:, None, :]
-        mine = apply(spread.mT[rows.codes[first]], loadings[first])
-        where = (rows.codes[first][:, None, None], np.arange(factor.terms)[:, None], index[:, None, :])
-        coupling = jnp.zeros((factor.size, factor.terms, m), values.dtype).at[where].add(mine[:, :, None] * weighted)
-        rest = (
-            jnp.eye(m, dtype=values.dtype).at[index[:, :, None], index[:, None, :]].add(values[:, :, None] * weighted)
-        )
+        index = jnp.concatenate(columns, 1)
+        values = jnp.concatenate([rows.terms(f) @ roots[f] for f in others], 1)[:, None, :]
+        where = (rows.codes[first][:, None, None], np.arange(links.shape[1])[:, None], index[:, None, :])
+        coupling = jnp.zeros((len(spread), links.shape[1], m), values.dtype).at[where].add(links[:, :, None] * values)
+        pairs = values.mT * (curvature[:, None, None] * values)
+        rest = jnp.eye(m, dtype=values.dtype).at[index[:, :, None], index[:, None, :]].add(pairs)
         flat = coupling.reshape(-1, m)
         return Precision(spread, coupling, jnp.linalg.cholesky(rest - flat.T @ flat))
 
@@ -119,15 +128,25 @@ class Precision(NamedTuple):
         first, others = elimination_order(problem)
         half, solved = apply(self.spread.mT, right[first]), {}
         if others:
-            rest = jnp.concatenate([right[f].ravel() for f in others]) - jnp.tensordot(half, self.coupling, 2)
-            rest = cho_solve((self.rest_root, True), rest)
-            half -= self.coupling @ rest
-            solved = {
-                f: part.reshape(right[f].shape)
-                for f, part in zip(others, split(rest, _sizes(problem, others)), strict=True)
-            }
+            solved = self.solve_others(problem, dict(enumerate(right)), jnp.tensordot(half, self.coupling, 2))
+            half -= self.coupling @ jnp.concatenate([solved[f].ravel() for f in others])
         solved[first] = apply(self.spread, half)
         return tuple(solved[f] for f in range(len(right)))
+
+    def solve_others(self, problem: Problem, right: dict[int, Array], less: Array | float = 0.0) -> dict[int, Array]:
+        """With the marginal precision of the other factors' effects."""
+        others = elimination_order(problem)[1]
+        rest = cho_solve((self.rest_root, True), jnp.concatenate([right[f].ravel() for f in others]) - less)
+        parts = split(rest, _sizes(problem, others))
+        return {f: part.reshape(right[f].shape) for f, part in zip(others, parts, strict=True)}
+
+    def blocks_of(self, problem: Problem, f: int) -> Array:
+        """Each of factor f's groups' (q, q) block of that marginal precision."""
+        others, factor = elimination_order(problem)[1], problem.factors[f]
+        rows = split(self.rest_root.T, _sizes(problem, others))[others.index(f)].T.reshape(
+            factor.size, factor.terms, -1
+        )
+        return jnp.sum(rows[:, :, None] * rows[:, None], -1)
 
     def covariances(self, problem: Problem) -> Effects:
         """Each group's (q, q) block of the inverse."""
@@ -147,9 +166,7 @@ class Precision(NamedTuple):
 
 
 def elimination_order(problem: Problem) -> tuple[int, list[int]]:
-    every = list(range(len(problem.factors)))
-    first = int(np.argmax(_sizes(problem, every)))
-    return first, [f for f in every if f != first]
+    return problem.inner[0], [f for f in range(len(problem.factors)) if f != problem.inner[0]]
 
 
 def _sizes(problem: Problem, which: list[int]) -> list[int]:

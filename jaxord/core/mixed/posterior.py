@@ -5,6 +5,7 @@ u = mean(position) + spread(position) @ e, by the `Guide`, so e is close to stan
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -12,15 +13,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.basis import Basis
-from jaxord.core.compilation import compiled, sized_for
+from jaxord.core.compilation import compiled
 from jaxord.core.derivatives import Expansion
-from jaxord.core.likelihood import newton_cost, row_log_probs
+from jaxord.core.groups import split
+from jaxord.core.likelihood import row_log_probs
 from jaxord.core.mixed.covariance import Roots, covariances, free_from_roots, log_lkj, roots_from_free
 from jaxord.core.mixed.guide import Guide
-from jaxord.core.mixed.marginal import default_nodes, expand_marginal
+from jaxord.core.mixed.marginal import expand_marginal
 from jaxord.core.mixed.modes import Effects, apply, find_modes, log_det, no_effects, squared_norm, with_effects
+from jaxord.core.mixed.quadrature import default_nodes
 from jaxord.core.params import Params
-from jaxord.core.posterior import Gaussian, Posterior, approximate, approximate_by
+from jaxord.core.posterior import Gaussian, Peaks, Posterior, approximate_by
 from jaxord.core.prior_density import log_sd_prior
 from jaxord.core.problem import Problem
 
@@ -35,6 +38,8 @@ class Point(NamedTuple):
     u: Effects
     log_probs: Array
     """Of each row, for one unit."""
+    mode: Array | None = None
+    """Which of several it belongs to, if the posterior is warped."""
 
 
 class MixedPosterior(NamedTuple):
@@ -96,27 +101,37 @@ class MixedPosterior(NamedTuple):
         guide = self.guide
         return [guide.conditional(f, root, guide.pull(guide.pull_jointly[f], params)) for f, root in enumerate(roots)]
 
-    def evaluate(self, position: Array, e: Effects) -> tuple[Array, Point]:
-        """The joint log density of the position and e."""
+    def deviations(self, position: Array, u: Effects) -> Effects:
+        """The e that gives u."""
+        return _deviations(self._conditionals(*self.population(position)[1:]), u)
+
+    def log_prior(self, position: Array, e: Effects) -> tuple[Array, Params, Params]:
+        """Of the position and e; then the parameters and effects, in standard units and in the user's."""
+        return self._before_data(position, e)[:3]
+
+    def _before_data(self, position: Array, e: Effects) -> tuple[Array, Params, Params, Effects]:
         log_prior, params, roots = self.population(position)
         conditionals = self._conditionals(params, roots)
         u = tuple(mean + apply(spread, part) for (mean, spread, _), part in zip(conditionals, e, strict=True))
         params = with_effects(params, roots, u)
-        point = Point(
-            self.fixed.basis.mixed_to_user(self.problem, params, roots), u, row_log_probs(self.problem, params)
-        )
-        return self._total(log_prior, conditionals, point), point
+        user = self.fixed.basis.mixed_to_user(self.problem, params, roots)
+        return _with_effects_prior(log_prior, conditionals, u), params, user, u
+
+    def evaluate(self, position: Array, e: Effects) -> tuple[Array, Point]:
+        """The joint log density of the position and e."""
+        log_prior, params, user, u = self._before_data(position, e)
+        point = Point(user, u, row_log_probs(self.problem, params))
+        return self._with_data(log_prior, point), point
 
     def reweigh(self, position: Array, point: Point) -> tuple[Array, Effects]:
         """After u has moved: the log density and e, with no pass over the rows."""
         log_prior, params, roots = self.population(position)
         conditionals = self._conditionals(params, roots)
-        return self._total(log_prior, conditionals, point), _deviations(conditionals, point.u)
+        log_prior = _with_effects_prior(log_prior, conditionals, point.u)
+        return self._with_data(log_prior, point), _deviations(conditionals, point.u)
 
-    def _total(self, log_prior: Array, conditionals: list[tuple[Array, Array, Array]], point: Point) -> Array:
-        log_jacobian = sum(log_det(spread).sum() for _, spread, _ in conditionals)
-        total = log_prior + point.log_probs @ self.problem.weights - squared_norm(point.u) / 2 + log_jacobian
-        return jnp.where(log_prior == -jnp.inf, -jnp.inf, total)
+    def _with_data(self, log_prior: Array, point: Point) -> Array:
+        return jnp.where(log_prior == -jnp.inf, -jnp.inf, log_prior + point.log_probs @ self.problem.weights)
 
 
 class GivenEffects(NamedTuple):
@@ -127,6 +142,11 @@ class GivenEffects(NamedTuple):
 
     def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Point]:
         return self.posterior.evaluate(position, self.e)
+
+
+def _with_effects_prior(log_prior: Array, conditionals: list[tuple[Array, Array, Array]], u: Effects) -> Array:
+    log_jacobian = sum(log_det(spread).sum() for _, spread, _ in conditionals)
+    return jnp.where(log_prior == -jnp.inf, -jnp.inf, log_prior - squared_norm(u) / 2 + log_jacobian)
 
 
 def _deviations(conditionals: list[tuple[Array, Array, Array]], u: Effects) -> Effects:
@@ -143,32 +163,58 @@ def has_few_groups(problem: Problem) -> bool:
     return min(factor.size for factor in problem.factors) < _MANY_GROUPS
 
 
-def approximate_any(problem: Problem) -> tuple[Posterior | MixedPosterior, Gaussian]:
-    with sized_for(newton_cost(problem)):
-        return approximate_mixed(problem) if problem.factors else approximate(problem)
+def approximate_prior(problem: Problem) -> tuple[Callable[[Array], Array], Posterior, Gaussian]:
+    """The log prior of a position, with no effects and no pass over the rows; its fixed part; and its normal."""
+
+    def no_data(_: Problem, free: Array) -> Expansion:
+        return Expansion(0 * free[0], 0 * free, jnp.zeros((free.size,) * 2, free.dtype))
+
+    def log_covariance_prior(standard: Problem, basis: Basis, params: Params, free: Array) -> Array | float:
+        return _log_covariance_prior(standard, basis, params, free) if problem.factors else 0.0
+
+    fixed, gaussian, _ = approximate_by(problem, no_data, False, log_covariance_prior)
+
+    def log_prior(position: Array) -> Array:
+        own, rest = split(position, [problem.num_fixed - problem.num_tied, position.size])
+        log_fixed, params = fixed.log_prior(own)
+        return log_fixed + log_covariance_prior(fixed.problem, fixed.basis, params, rest)
+
+    return log_prior, fixed, gaussian
 
 
-@compiled()
-def approximate_mixed(problem: Problem) -> tuple[MixedPosterior, Gaussian]:
-    """The posterior, and a normal for its position from the mode of the marginal."""
+@compiled("search")
+def approximate_mixed(problem: Problem, search: bool) -> tuple[MixedPosterior, Gaussian, Peaks | None, Guide | None]:
+    """The posterior, and a normal for its position from the mode of the marginal; with `search`, each mode's guide."""
     to_roots = functools.partial(roots_from_free, problem.factors)
     # With very many groups, Laplace's bias is several standard errors, and few proposals would be accepted.
-    nodes = min(default_nodes(problem), 5) if problem.factors[0].size > _VERY_MANY_GROUPS else 1
+    very_many = len(problem.factors) == 1 and problem.factors[0].size > _VERY_MANY_GROUPS
+    nodes = min(default_nodes(problem), 5) if very_many else 1
 
     def expand(standard: Problem, flat: Array) -> Expansion:
         return expand_marginal(standard, flat, to_roots, nodes)
 
-    fixed, gaussian = approximate_by(problem, expand, _log_covariance_prior)
-    params, roots = fixed.standard_params(gaussian.center), to_roots(problem.unpack(gaussian.center)[1])
-    modes = find_modes(fixed.problem, params, roots, no_effects(fixed.problem))
-    posterior = MixedPosterior(fixed, Guide.at(fixed.problem, params, roots, modes))
+    fixed, gaussian, peaks = approximate_by(problem, expand, search, _log_covariance_prior)
+
+    def guide_at(center: Array) -> Guide:
+        params, roots = fixed.standard_params(center), to_roots(problem.unpack(center)[1])
+        return Guide.at(fixed.problem, params, roots, find_modes(fixed.problem, params, roots, no_effects(problem)))
+
+    guides = None if peaks is None else jax.lax.map(guide_at, peaks.normals.center)
+    posterior = MixedPosterior(
+        fixed, guide_at(gaussian.center) if guides is None else jax.tree.map(lambda a: a[0], guides)
+    )
     if has_few_groups(problem):
-        return posterior, gaussian
+        return posterior, gaussian, peaks, guides
 
     # A knee is one posterior SD of the SD.
     log_sd, log_error = (
         problem.unpack(part)[1][: problem.num_sds] for part in (gaussian.center, jnp.linalg.norm(gaussian.root, axis=1))
     )
     posterior = posterior._replace(knees=jnp.exp(log_sd) * jnp.minimum(log_error, 1))
-    center, slopes = jax.jvp(posterior.from_log_sds, (gaussian.center,), (jnp.ones_like(gaussian.center),))
-    return posterior, Gaussian(center, slopes[:, None] * gaussian.root, gaussian.inverse_root / slopes)
+
+    def with_knees(normal: Gaussian) -> Gaussian:
+        center, slopes = jax.jvp(posterior.from_log_sds, (normal.center,), (jnp.ones_like(normal.center),))
+        return Gaussian(center, slopes[:, None] * normal.root, normal.inverse_root / slopes)
+
+    peaks = None if peaks is None else peaks._replace(normals=jax.vmap(with_knees)(peaks.normals))
+    return posterior, with_knees(gaussian), peaks, guides

@@ -1,0 +1,44 @@
+"""The posterior as a density over one vector that is close to standard normal."""
+
+from typing import NamedTuple
+
+from jax import Array
+
+from jaxord.core.groups import split
+from jaxord.core.mixed.modes import Effects
+from jaxord.core.mixed.posterior import MixedPosterior
+from jaxord.core.mixed.warp import Warp, Warped, approximate_any
+from jaxord.core.params import Params
+from jaxord.core.posterior import Gaussian, Posterior
+from jaxord.core.problem import Problem
+
+
+class Whitened(NamedTuple):
+    posterior: Posterior | MixedPosterior
+    gaussian: Gaussian
+    warp: Warp | None = None
+
+    @staticmethod
+    def of(problem: Problem) -> "Whitened":
+        posterior, gaussian, warp = approximate_any(problem)
+        return Whitened(posterior, gaussian if warp is None else warp.standard_normal(), warp)
+
+    @property
+    def size(self) -> int:
+        return self.gaussian.center.size + self.posterior.problem.num_effects
+
+    def split(self, white: Array) -> tuple[Array, Effects]:
+        """The position, and e."""
+        factors = self.posterior.problem.factors
+        head, *rest = split(white, [self.gaussian.center.size, *(factor.size * factor.terms for factor in factors)])
+        return self.gaussian.color(head), tuple(part.reshape(f.size, -1) for part, f in zip(rest, factors, strict=True))
+
+    def evaluate(self, white: Array) -> tuple[Array, Params]:
+        position, e = self.split(white)
+        if self.warp is not None:
+            log_density, point = Warped(self.posterior, self.warp, e or None).evaluate(position)
+        elif isinstance(self.posterior, Posterior):
+            log_density, point = self.posterior.evaluate(position)
+        else:
+            log_density, point = self.posterior.evaluate(position, e)
+        return log_density, point if isinstance(point, Params) else point.params
