@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import integrate, special, stats
 from tqdm import tqdm
 
-GROUPS, SD, THRESHOLDS, EFFECTS = 50, 1.5, np.array([-0.8, 0.8, 2.4]), {"t": 1.0, "z": 0.7}
+SD, THRESHOLDS, EFFECTS = 1.5, np.array([-0.8, 0.8, 2.4]), {"t": 1.0, "z": 0.7}
 EACH_GROUP = pd.DataFrame({"t": [0, 1] * 4, "z": [0, 0, 1, 1] * 2})
 
 
@@ -26,24 +26,36 @@ def true_odds_ratios():
     return np.exp(special.logit(above(1)) - special.logit(above(0)))
 
 
-def simulate(seed):
+def simulate(seed, groups, between):
     rng = np.random.default_rng(seed)
-    data = pd.concat([EACH_GROUP.assign(g=g) for g in range(GROUPS)], ignore_index=True)
-    latent = data[list(EFFECTS)] @ pd.Series(EFFECTS) + rng.normal(0, SD, GROUPS)[data.g] + rng.logistic(size=len(data))
+    data = pd.concat([EACH_GROUP.assign(g=g) for g in range(groups)], ignore_index=True)
+    data = data.assign(t=data.g % 2) if between else data
+    latent = data[list(EFFECTS)] @ pd.Series(EFFECTS) + rng.normal(0, SD, groups)[data.g] + rng.logistic(size=len(data))
     return data.assign(y=np.digitize(latent, THRESHOLDS))
 
 
-def one_study(seed, replicates):
+def one_study(seed, options):
+    """None if the study itself has no estimate, as when a level is empty."""
     import jaxord as jo
 
-    model, truth = jo.Model("y ~ t + z + (1 | g)", simulate(seed)), true_odds_ratios()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", jo.FitWarning)
+    data, truth = simulate(seed, options.groups, options.between), true_odds_ratios()
+    model = jo.Model("y ~ t + z + (1 | g)", data, levels=range(len(THRESHOLDS) + 1))
+    warnings.simplefilter("ignore", jo.FitWarning)
+    try:
         best = model.fit("mle", quadrature=7)  # ample for 8 rows a group, and three times as fast
-        fits = {"gibbs": model.fit(seed=seed), "delta method": best, "bootstrap": best.bootstrap(replicates, seed=seed)}
+    except (jo.InputError, jo.FitError):
+        return None
+    methods = {
+        "gibbs": lambda: model.fit(seed=seed),
+        "delta": lambda: best,
+        "robust": best.robust,
+        "bootstrap": lambda: best.bootstrap(options.replicates, seed=seed),
+        "simulate": lambda: best.bootstrap(options.replicates, method="simulate", seed=seed),
+    }
+    fits = {name: methods[name]() for name in options.methods}
     tables = pd.concat({name: fit.contrast("t") for name, fit in fits.items()})
-    covered = (tables.lower < np.tile(truth, 3)) & (np.tile(truth, 3) < tables.upper)
-    return covered, fits["bootstrap"].failed, sum(issubclass(each.category, jo.FitWarning) for each in caught)
+    covered = (tables.lower < np.tile(truth, len(fits))) & (np.tile(truth, len(fits)) < tables.upper)
+    return covered, sum(fit.failed for fit in fits.values() if fit.method == "bootstrap")
 
 
 def take_one_core(cores):
@@ -53,7 +65,10 @@ def take_one_core(cores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=160)
+    parser.add_argument("--studies", type=int, default=1000)
+    parser.add_argument("--groups", type=int, default=50)
+    parser.add_argument("--between", action="store_true", help="treat whole groups, not half of each")
+    parser.add_argument("--methods", nargs="+", default=["gibbs", "delta", "robust", "bootstrap"])
     parser.add_argument("--replicates", type=int, default=200)
     options = parser.parse_args()
 
@@ -63,15 +78,12 @@ def main():
     for core in cores:
         free.put(core)
     with context.Pool(len(cores), take_one_core, [free]) as pool:
-        study = functools.partial(one_study, replicates=options.replicates)
+        study = functools.partial(one_study, options=options)
         results = list(tqdm(pool.imap(study, range(options.studies)), total=options.studies, mininterval=10))
-    covered, failed, warned = zip(*results, strict=True)
-    print(f"True odds ratios {true_odds_ratios().round(3)}; {options.studies} studies")
+    covered, failed = zip(*filter(None, results), strict=True)
+    print(f"True odds ratios {true_odds_ratios().round(3)}; {len(covered)} studies with an estimate")
     print(pd.concat(covered, axis=1).mean(axis=1).unstack().round(3))
-    print(
-        f"Standard error {np.sqrt(0.95 * 0.05 / options.studies):.3f}; "
-        f"failed refits {sum(failed)}; warnings {sum(warned)}"
-    )
+    print(f"Standard error {np.sqrt(0.95 * 0.05 / len(covered)):.3f}; failed refits {sum(failed)}")
 
 
 if __name__ == "__main__":

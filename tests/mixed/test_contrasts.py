@@ -125,13 +125,13 @@ def test_each_level_is_set_against_the_reference():
 
 @pytest.mark.filterwarnings("ignore:.* bootstrap refits failed")
 def test_the_cluster_bootstrap_refits_whole_groups(wine):
-    copies = pd.Series([2, 0, 1, 3, 0, 1, 1, 0, 1], WINE.judge.unique())
+    copies = pd.Series([2, 1, 1, 3, 1, 1, 1, 4, 1], WINE.judge.unique())
     drawn = pd.concat(WINE[WINE.judge == j].assign(judge=f"{j}.{c}") for j, n in copies.items() for c in range(n))
     by_hand = jo.Model(wine.frame.formula, drawn).fit("mle").params.flatten()
 
     class Rigged:
-        def multinomial(self, total, shares, size):
-            return np.tile(copies, (size, 1))
+        def gamma(self, concentration, size):
+            return np.broadcast_to(copies, size)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(np.random, "default_rng", lambda seed: Rigged())
@@ -139,8 +139,7 @@ def test_the_cluster_bootstrap_refits_whole_groups(wine):
     np.testing.assert_allclose(rigged.summary().lower, by_hand, rtol=1e-6)
 
     result = wine.bootstrap(400, seed=1)
-    assert result.failed > 0, "few judges gave the end ratings, so some replicates lack one"
-    assert f"400 refits resampling judge, of which {result.failed} failed" in str(result)
+    assert "400 refits reweighting judge, of which 0 failed" in str(result)
     table = wine.contrast("temp", intervals=result)
     np.testing.assert_allclose(table.estimate, wine.contrast("temp").estimate)
     assert table.conditional_upper.iloc[0] == pytest.approx(np.exp(result.summary().upper["temp[T.warm]"]), rel=0.01)
@@ -163,13 +162,24 @@ def test_bootstrap_errors_match_the_information_on_large_data(method):
         np.testing.assert_allclose(result.summary().sd, exact, rtol=oracle.Z_LIMIT / np.sqrt(2000))
     else:  # and here the expected information, which is the observed one of the expected counts
         expected = (50 * fit.predict_proba()).set_axis(list("abc"), axis=1).join(DOZEN.x)
-        exact = jo.Model("counts(a, b, c) ~ x", expected).fit("mle").summary().sd
+        exact = jo.Model("counts(a, b, c) ~ x", expected, weights=jo.Counts()).fit("mle").summary().sd
         np.testing.assert_allclose(result.summary().sd, exact, rtol=oracle.Z_LIMIT / np.sqrt(2000))
 
 
+@pytest.mark.parametrize("method", ["resample", "simulate"])
+def test_rare_levels_fail_no_refit(method):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=60)
+    fit = jo.Model("y ~ x", {"x": x, "y": pd.qcut(x + rng.logistic(size=60), 30, labels=False)}).fit("mle")
+    result = fit.bootstrap(100, method=method)
+    assert result.failed == 0
+    assert np.isfinite(fit.contrast("x", intervals=result)[["lower", "upper"]]).all(axis=None)
+
+
 def test_many_failed_refits_are_a_warning():
+    nearly_separated = DOZEN.assign(y=[1, 1, 1, 2, 1, 2, 2, 2, 3, 3, 3, 3])
     with pytest.warns(jo.FitWarning, match="of 200 bootstrap refits failed"):
-        jo.Model("y ~ x", DOZEN.assign(y=[1] * 5 + [2] + [3, 1] * 3)).fit("mle").bootstrap(200)
+        jo.Model("y ~ x", nearly_separated).fit("mle").bootstrap(200, method="simulate")
 
 
 def test_a_wrong_request_is_named(wine):

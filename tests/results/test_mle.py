@@ -123,3 +123,29 @@ def test_curves_that_would_cross_in_the_data_stop_at_the_boundary():
     tied = optimize.minimize(loss, [0, -0.5, 0.5], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-12})
     assert fit.loglik == pytest.approx(-tied.fun, abs=1e-6)
     assert (fit.predict_proba() >= 0).all(axis=None)
+
+
+def test_priors_are_used_only_when_asked_for():
+    model = jo.Model("y ~ x", DOZEN, priors={"coef": jo.priors.Normal(0, 0.1)})
+    with pytest.warns(jo.FitWarning, match="penalized=True"):
+        unasked = model.fit("mle")
+    for plain in (unasked, model.fit("mle", penalized=False)):
+        np.testing.assert_allclose(plain.params.flatten(), BASE_ESTIMATES, rtol=1e-6)
+
+    def loss(p):
+        probs = oracle.level_probs(p[:2, None] - p[2] * DOZEN.x.to_numpy(), "cumulative", "logit")
+        return 50 * p[2] ** 2 - np.log(np.choose(DOZEN.y - 1, probs)).sum()
+
+    fit = model.fit("mle", penalized=True)
+    np.testing.assert_allclose(fit.params.flatten(), optimize.minimize(loss, [0, 1, 0]).x, atol=1e-4)
+    assert "penalized" in str(fit)
+    assert fit.bootstrap(50).summary().sd["x"] < 0.1, "the refits are penalized too"
+    for call in (lambda: fit.aic, fit.drop_terms, lambda: jo.lr_test(fit, plain)):
+        with pytest.raises(jo.InputError, match="penalized=False"):
+            call()
+
+
+@pytest.mark.parametrize("far", [1e4, 1e9, 1e12])
+def test_a_far_value_that_agrees_with_the_rest_changes_nothing(far):
+    fit = jo.Model("y ~ x", pd.concat([DOZEN, DOZEN.tail(1).assign(x=far)])).fit("mle")
+    np.testing.assert_allclose(fit.summary()[["estimate", "sd"]].T, [BASE_ESTIMATES, BASE_ERRORS], rtol=1e-5)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import warnings
 from decimal import Decimal
 from pathlib import Path
@@ -203,3 +205,38 @@ def test_files_of_format_1_still_open_whole(method):
         "predictions": fit.predict(effects="fitted")[:10],
     }.items():
         np.testing.assert_allclose(table[["estimate", "sd", "lower", "upper"]], expected[name], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020-03-25", periods=12, tz="Europe/Paris"),
+        pd.date_range("2020-03-25", periods=12, tz="UTC", unit="s"),
+        pd.date_range("2020-03-25", periods=12, unit="ms"),
+        pd.timedelta_range("1 day", periods=12),
+        pd.period_range("2020-01", periods=12, freq="M"),
+    ],
+    ids=lambda index: str(index.dtype),
+)
+def test_an_index_of_times_keeps_its_type(index, tmp_path):
+    loaded = reloaded(jo.Model("y ~ x", DOZEN.set_axis(index)).fit("mle"), tmp_path)
+    assert loaded.predict_proba().index.dtype == index.dtype
+    assert loaded.predict_proba().index.equals(index)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_disk_that_fills_up_raises_and_leaves_the_old_file(path):
+    script = """
+import gc, resource, signal, sys, jaxord as jo
+fit = jo.load(sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, -1))
+try:
+    fit.save(sys.argv[1])
+except OSError:
+    gc.collect()
+    print("raised")
+"""
+    before = path.read_bytes()
+    assert subprocess.run([sys.executable, "-c", script, path], capture_output=True, check=True).stdout == b"raised\n"
+    assert (path.read_bytes(), os.listdir(path.parent)) == (before, ["fit.nc"])

@@ -1,9 +1,11 @@
 """The defaults are weak, and do not depend on how a predictor is written."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from samples import DOZEN
+from scipy import stats
 
 import jaxord as jo
 
@@ -72,3 +74,79 @@ def test_flat_priors_are_refused_where_the_posterior_would_be_improper():
 def test_a_wrong_prior_is_named(priors, message):
     with pytest.raises(jo.InputError, match=message):
         jo.Model("y ~ x", DOZEN, priors=priors)
+
+
+def awkward(kind, rng, rows=300):
+    return {
+        "skewed": lambda: rng.lognormal(0, 2, rows),
+        "very skewed, to the left": lambda: -rng.lognormal(0, 4, rows),
+        "mostly zero": lambda: rng.lognormal(0, 2, rows) * (rng.random(rows) < 0.3),
+        "one far value": lambda: np.append(1e7, rng.normal(size=rows - 1)),
+    }[kind]()
+
+
+KINDS = ["skewed", "very skewed, to the left", "mostly zero", "one far value"]
+
+
+def graded(rng, eta, scale=1):
+    return np.digitize(eta + scale * rng.logistic(size=len(eta)), [-1, 0, 1])
+
+
+def assert_covers(tables, truth, report):
+    """Against the binomial error of a right interval."""
+    covered = np.mean([(table.lower < truth) & (truth < table.upper) for table in tables], 0)
+    report(f"coverage {covered.round(3).tolist()}")
+    assert (covered * len(tables) >= stats.binom.ppf(1e-4, len(tables), 0.95)).all()
+
+
+@pytest.mark.parametrize("studies", [20, slow(400)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_intervals_cover_with_an_awkward_predictor(kind, studies, report):
+    rng, tables, shifts = np.random.default_rng(0), [], []
+    for _ in range(studies):
+        x = awkward(kind, rng)
+        model = jo.Model("y ~ x", {"x": x, "y": graded(rng, x)})
+        tables.append(model.fit().summary())
+        shifts.append((tables[-1].estimate - model.fit("mle").summary().estimate) / tables[-1].sd)
+    assert np.abs(np.mean(shifts, 0)).max() < 0.35
+    assert_covers(tables, [-1, 0, 1, 1], report)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:gibbs has not converged")
+@pytest.mark.parametrize("kind", ["skewed", "mostly zero"])
+@pytest.mark.parametrize("part", ["scale", "random slope"])
+def test_so_they_do_for_a_scale_term_and_a_random_slope(part, kind, report):
+    rng, tables, g = np.random.default_rng(0), [], np.arange(600) % 50
+    for _ in range(40):
+        x, z = awkward(kind, rng, 600), rng.normal(size=600)
+        if part == "scale":
+            x = x.clip(max=100)
+            model, truth = (
+                jo.Model("y ~ z", {"x": x, "z": z, "y": graded(rng, 2 * z, np.exp(x / 4))}, scale="x"),
+                [2, 0.25],
+            )
+        else:
+            y = graded(rng, x * rng.normal(1, 0.7, 50)[g])
+            model, truth = jo.Model("y ~ x + (0 + x | g)", {"x": x, "g": g, "y": y}), [1, 0.7]
+        tables.append(model.fit(draws=500).summary())
+    assert_covers(tables, [-1, 0, 1, *truth], report)
+
+
+def test_the_array_layer_has_the_same_prior(x64):
+    rng = np.random.default_rng(0)
+    x = awkward("skewed", rng)
+    y = graded(rng, x)
+    params, _ = jo.gibbs.run(jax.random.key(0), jo.gibbs.blocked(jo.core.Problem(x[:, None], y, 4)))
+    np.testing.assert_allclose(params.coef, jo.Model("y ~ x", {"x": x, "y": y}).fit().params.coef, rtol=1e-6)
+
+
+def test_a_skewed_predictors_origin_and_a_reference_level_do_not_matter():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": awkward("skewed", rng), "g": rng.choice(list("ab"), 300, p=[0.2, 0.8])})
+    data["y"] = graded(rng, data.x)
+    first, second = (
+        jo.Model("y ~ x * g", each).problem for each in (data, data.assign(x=2010 - 3 * data.x, g=data.g == "a"))
+    )
+    assert first.rows.typical.min() < 1e-3
+    np.testing.assert_allclose(first.rows.typical, second.rows.typical, rtol=1e-6)

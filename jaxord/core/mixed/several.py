@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxord.core.derivatives import eta_derivatives
@@ -87,7 +86,9 @@ class _Inner(NamedTuple):
         values, codes = values + log_weights[:, None], alone.rows.codes[0]
         chances = jax.nn.softmax(values, 0)
         slope, curvature = ((chances[:, codes] * part).sum(0) for part in (slopes, curvatures))
-        links = jnp.stack([((chances * each)[:, codes] * slopes).sum(0) for each in _polynomials(points, chances, nodes)], 1)
+        links = jnp.stack(
+            [((chances * each)[:, codes] * slopes).sum(0) for each in _polynomials(points, chances, nodes)], 1
+        )
         precision = Precision.linked(self.problem, self.roots, self.spread, curvature, links)
         return jax.nn.logsumexp(values, 0) + log_det(self.spread), slope, precision
 
