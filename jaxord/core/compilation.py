@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar, cast
@@ -58,11 +59,11 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """`jax.jit` that keeps the function's type, with the named arguments static."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
-        names = list(inspect.signature(function).parameters)
+        parameters = inspect.signature(function)
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            given = dict(zip(names, args, strict=False)) | kwargs
+            given = parameters.bind(*args, **kwargs).arguments
             fixed = tuple((name, given.pop(name)) for name in static if name in given)
             leaves, structure = jax.tree.flatten(given)
             shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
@@ -78,9 +79,10 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
 def _program(function: Callable[..., Any], fixed: dict[str, Any], effort: str | None, given: dict[str, Any]) -> Program:
     def exactly(**arguments: Any) -> Any:
+        bound = inspect.BoundArguments(inspect.signature(function), OrderedDict(fixed | arguments))
         # A GPU would otherwise round single-precision products to about three digits.
         with jax.default_matmul_precision("highest"), jax.numpy_rank_promotion("allow"):
-            return function(**fixed, **arguments)
+            return function(*bound.args, **bound.kwargs)
 
     exactly.__name__ = function.__name__
     if effort is None:

@@ -29,6 +29,8 @@ _SIZES = (2.0, 6.0)
 """Of the slopes at a start, as the SD that they give eta, on the logit scale."""
 _WIDE_SD, _WIDE_SCALE_SD = 100.0, 5.0
 """Of the normal that keeps a climb finite where the data do not."""
+_SPIKE_LOG_SCALE = 3.0
+"""Per SD of the scale terms: a factor of 20, and of 400 between two equal groups."""
 
 
 class Starts(NamedTuple):
@@ -47,6 +49,11 @@ def has_heavy_priors(problem: Problem) -> bool:
     """A t that conflicts with the data gives a second mode too."""
     priors = problem.priors
     return any(isinstance(prior, StudentT) for prior in (priors.coef, priors.thresholds, *priors.single))
+
+
+def is_spike(problem: Problem, free: Array) -> Array:
+    """Like a normal mixture, a scale model can fit a few rows exactly by shrinking their scale. That is no mode."""
+    return jnp.square(problem.unpack(free)[0].scale).sum() > _SPIKE_LOG_SCALE**2
 
 
 def find_starts(problem: Problem, null: Array, log_prior: Callable[[Array], Array]) -> Starts:
@@ -73,7 +80,8 @@ def find_starts(problem: Problem, null: Array, log_prior: Callable[[Array], Arra
         (last, best, highest), (number, move) = carry, plan
         start = jnp.where(number == 2, last, jnp.where(number % 8 >= 4, best, null) + move)
         end = climb(start, jnp.where(number == 1, core_weights, problem.weights))
-        value = jnp.where((number == 1) | jnp.isnan(end.expansion.value), -jnp.inf, end.expansion.value)
+        unfit = (number == 1) | jnp.isnan(end.expansion.value) | is_spike(problem, end.position)
+        value = jnp.where(unfit, -jnp.inf, end.expansion.value)
         best, highest = jnp.where(value > highest, end.position, best), jnp.maximum(value, highest)
         return (end.position, best, highest), end._replace(expansion=Expansion(value, value, value))
 

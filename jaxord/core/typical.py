@@ -5,6 +5,7 @@ would then be tight for the bulk of the rows, which is all that informs the slop
 """
 
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,7 +42,7 @@ def typical_shares(distances: Iterable[Any], ones: Any) -> Any:
 
 def _largest(like: Any) -> float:
     """A distance whose powers stay in range."""
-    return float(np.finfo(like.dtype).max) ** 0.2
+    return math.pow(np.finfo(like.dtype).max, 0.2)
 
 
 def _median(values: Any, weights: Any) -> Any:

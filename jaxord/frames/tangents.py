@@ -27,7 +27,9 @@ def design_slopes(design: Design, data: pd.DataFrame, variable: str, bounds: tup
     def at(rows: Any, values: Matrix) -> Matrix:
         return design.unchecked_matrix(data.iloc[rows].assign(**{variable: values}))
 
-    first = np.minimum((bounds[1] - bounds[0] or 1) / 128, np.where(x == 0, np.inf, 1e9 * np.abs(x)))
+    # A first step that dwarfs x would see a nearby kink as lying at x. One too short would see only rounding.
+    span = bounds[1] - bounds[0] or 1
+    first = np.minimum(np.abs(x).clip(span * 1e-6, span / 128), np.where(x == 0, np.inf, 1e9 * np.abs(x)))
     first = np.maximum(first, 2**12 * np.spacing(np.abs(x)))
     (left, left_jumps), (right, right_jumps) = (_one_sided(at, x, here, sign * first) for sign in (-1, 1))
     left = np.where(np.isnan(left) | ((x == bounds[0])[:, None] & ~np.isnan(right)), right, left)

@@ -20,7 +20,7 @@ from jaxord.core.params import Params
 from jaxord.core.posterior import starting_point
 from jaxord.core.prior_density import stated_parts
 from jaxord.core.problem import Problem
-from jaxord.core.restarts import find_starts, from_each
+from jaxord.core.restarts import find_starts, from_each, is_spike
 from jaxord.core.tracing import pytree, static
 from jaxord.mle.empty_levels import Vacancies, without_idle_rows
 
@@ -110,8 +110,10 @@ class Objective:
         paths = from_each(lambda fixed: self.climb(self.start(fixed), max_iterations), starts)
         heights = paths.expansion.value[:, -1]
         # Where two climbs tie, as on a flat ridge, the first one's verdict stands.
-        heights += (np.arange(len(heights)) == 0) * epsilon(heights) ** 0.6 * jnp.abs(heights[0])
-        best = jnp.where((np.arange(len(heights)) < starts.count) & ~jnp.isnan(heights), heights, -jnp.inf).argmax()
+        order = np.arange(len(heights))
+        heights += (order == 0) * epsilon(heights) ** 0.6 * jnp.abs(heights[0])
+        spikes = (order > 0) & jax.vmap(functools.partial(is_spike, self.problem))(paths.position[:, -1])
+        best = jnp.where((order < starts.count) & ~jnp.isnan(heights) & ~spikes, heights, -jnp.inf).argmax()
         path: Ascent = jax.tree.map(lambda a: a[best], paths)
         return path
 

@@ -179,6 +179,10 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
     identity = jnp.eye(problem.num_free, dtype=information_root.dtype)
     to_user, spreads = report(objective, optimum.position)
     params, along = jax.linearize(to_user, optimum.position)
+    if how.sparse and problem.ordered and not problem.can_cross:
+        # Rounding must not swap the two thresholds that meet at an empty level.
+        disorder = jax.lax.stop_gradient(jax.lax.cummax(params.thresholds) - params.thresholds)
+        params = params._replace(thresholds=params.thresholds + disorder)
     directions = solve_triangular(information_root, identity, lower=True)
     search = Search(optimum.position, params._replace(effects=()), loglik, directions.T)
     moves = jax.vmap(along)(directions)

@@ -1,5 +1,6 @@
 """NumPyro's NUTS in compiled chunks, with the data as an argument so that a refit compiles nothing."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -76,10 +77,11 @@ def _kernel(key: Array, target: Whitened, settings: _Settings) -> tuple[Any, Any
         rng_key=chain_key,
     )
 
+    # Unlike typed keys, their raw data can be handed from lane to lane as NumPy arrays.
     def raw_step(state: Any) -> Any:
-        return _with_raw_key(step(state._replace(rng_key=_typed(state.rng_key))))
+        return _map_keys(jax.random.key_data, step(_map_keys(_typed, state)))
 
-    return _with_raw_key(state), raw_step
+    return _map_keys(jax.random.key_data, state), raw_step
 
 
 def _typed(raw: Array) -> Array:
@@ -88,9 +90,9 @@ def _typed(raw: Array) -> Array:
     return key
 
 
-def _with_raw_key(state: Any) -> Any:
-    """Unlike a typed key, that can be handed from lane to lane as a NumPy array."""
-    return state._replace(rng_key=jax.random.key_data(state.rng_key))
+def _map_keys(convert: Callable[[Array], Array], state: Any) -> Any:
+    adaptation = state.adapt_state._replace(rng_key=convert(state.adapt_state.rng_key))
+    return state._replace(rng_key=convert(state.rng_key), adapt_state=adaptation)
 
 
 @compiled("settings", "chains")

@@ -40,7 +40,7 @@ def test_the_fit_is_that_without_the_level(options, places, x64):
 def test_in_an_adjacent_model_an_empty_middle_level_still_counts_as_a_step(x64):
     y = 1 * (Y > 1)
     spaced, binary = (mle.fit(core.Problem(X[:, :1], y * top, top + 1, "adjacent")) for top in (2, 1))
-    assert 2 * spaced.params.coef[0] == pytest.approx(binary.params.coef[0], rel=1e-6)
+    np.testing.assert_allclose(2 * spaced.params.coef, binary.params.coef, rtol=1e-6)
 
 
 def test_no_trial_with_a_rare_level_fails_in_single_precision():

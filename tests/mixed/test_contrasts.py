@@ -95,7 +95,7 @@ def test_marginal_is_not_conditional(sd, above):
 def test_probabilities_are_averaged_with_weights_before_odds_are_formed_draw_by_draw():
     data = pd.DataFrame({"y": [1, 2, 3, 1], "t": [0, 1, 0, 1], "z": [0, 0, 0, 1], "n": [1, 1, 1, 3]})
     table = known("y ~ t + z", data, [[-1, 2, 1, 3], [-1, 2, 0, 3]], weights="n").contrast("t")
-    np.testing.assert_allclose(table.estimate, (np.array([2.493327, 1.828492]) + 1) / 2, rtol=1e-6)
+    np.testing.assert_allclose(table.estimate, np.sqrt([2.493327, 1.828492]), rtol=1e-6)  # midway to the other draw's 1
 
 
 def test_random_slopes_widen_the_effect_row_by_row_and_far_out():

@@ -34,7 +34,7 @@ def exact_loglik(data, p):
     return special.logsumexp(by_site.to_numpy() + LOG_WEIGHTS, 1).sum()
 
 
-@pytest.mark.parametrize(("held", "outer_sd"), [(30, 1.0), pytest.param(2, 2.0, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("held", "outer_sd"), [(30, 2.0), pytest.param(2, 2.0, marks=pytest.mark.slow)])
 def test_the_default_reaches_the_exact_maximum(held, outer_sd):
     data = nested(held, outer_sd)
     fit = jo.Model("y ~ t + (1 | site) + (1 | g)", data).fit("mle")

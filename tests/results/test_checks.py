@@ -98,7 +98,7 @@ def test_robust_errors_match_robcov(cluster, expected):
 
 def test_influence_is_the_derivative_in_a_rows_weight(dozen):
     def odds(weights):
-        return np.exp(jo.Model("y ~ x", DOZEN.assign(n=weights), weights="n").fit("mle").params.coef[0])
+        return np.exp(jo.Model("y ~ x", DOZEN.assign(n=weights), weights=jo.Counts("n")).fit("mle").params.coef[0])
 
     by_refits = [(odds(1 + step) - odds(1 - step)) / 2e-5 for step in 1e-5 * np.eye(12)]
     np.testing.assert_allclose(dozen.influence(lambda p: jnp.exp(p["x"])).value, by_refits, rtol=1e-5)

@@ -46,7 +46,7 @@ def test_arviz_draws_trace_rank_and_forest_plots():
     import arviz_plots
 
     fit = jo.Model("y ~ x + g", DOZEN).fit()
-    np.testing.assert_allclose(fit.odds_ratios().estimate, np.exp(fit.params.coef).mean((0, 1)))
+    np.testing.assert_allclose(fit.odds_ratios().estimate, np.exp(np.median(fit.params.coef, (0, 1))))
     for plot in (arviz_plots.plot_trace, arviz_plots.plot_rank, arviz_plots.plot_forest):
         figure = plot(fit.idata, var_names=["coef"], backend="matplotlib").viz["figure"].item()
         assert any("g[T.b]" in text.get_text() for text in figure.findobj(plt.Text))

@@ -36,7 +36,8 @@ def test_a_posterior_prediction_summarises_the_draws(posterior, kind):
     probs = oracle.level_probs(t, "cumulative", "logit")
     by_kind = {"probability": probs, "cumulative": special.expit(t), "odds": np.exp(t), "latent": eta[None]}
     values = by_kind.get(kind, np.tensordot([[1, 2, 3]], probs, 1)).swapaxes(0, 1).reshape(-1, eta.shape[1])
-    expected = [values.mean(1), values.std(1, ddof=1), *np.quantile(values, [0.1, 0.9], axis=1)]
+    center = np.exp(np.median(np.log(values), 1)) if kind == "odds" else values.mean(1)
+    expected = [center, values.std(1, ddof=1), *np.quantile(values, [0.1, 0.9], axis=1)]
     table = posterior.predict(NEW, kind, prob=0.8)
     np.testing.assert_allclose(table.T, expected, rtol=1e-8)
     assert list(table.index.get_level_values("row").unique()) == list(NEW.index)

@@ -59,7 +59,7 @@ def test_albert_chib_shares_the_posterior_under_any_prior(options):
     [
         ({"link": "logit"}, "probit link"),
         ({"nonparallel": True}, "crossing"),
-        ({"weights": "half"}, "whole numbers"),
+        ({"weights": jo.Counts("half")}, "whole numbers"),
         ({"weights": "huge"}, "is over"),
         ({"levels": [1, 2, 3, 4]}, "highest level"),
     ],

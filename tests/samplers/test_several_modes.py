@@ -50,7 +50,7 @@ def opposed(counts):
 
 
 def test_mle_finds_the_highest_mode_of_a_scale_model():
-    data = opposed([60, 35, 5, 5, 35, 60, 3, 60, 37, 37, 60, 3])
+    data = opposed([60, 35, 5, 5, 35, 60, 5, 40, 55, 55, 40, 5])
 
     def loss(p):
         t = (np.array([p[0], p[0] + np.exp(p[1])])[:, None] - p[2] * data.x.to_numpy()) / np.exp(
@@ -63,15 +63,30 @@ def test_mle_finds_the_highest_mode_of_a_scale_model():
     assert jo.Model("y ~ x", data, weights="n", scale="g").fit("mle").loglik == pytest.approx(max(heights), abs=1e-4)
 
 
+def test_a_spike_that_fits_a_few_rows_exactly_is_no_mode():
+    """With a scale coefficient of 24, the rows of lowest z are certain and the rest uniform, which is likelier."""
+    rng = np.random.default_rng(1078949)
+    x, z = rng.normal(size=(48, 2)).T
+    y = 3 - np.digitize(x + rng.logistic(size=48), [-1, 0, 1])
+
+    def loss(p):
+        probs = oracle.level_probs((p[:3, None] - p[3] * x - p[4] * z) / np.exp(p[5] * z), "adjacent", "probit")
+        return -np.log(np.choose(y, probs)).sum()
+
+    fit = jo.Model("y ~ x + z", {"x": x, "z": z, "y": y}, family="adjacent", link="probit", scale="z").fit("mle")
+    np.testing.assert_allclose(fit.params.flatten(), optimize.minimize(loss, np.zeros(6)).x, atol=1e-4)
+
+
 # Its two modes, at slopes of about 0 and 1.3, have comparable masses and very different widths.
 TWO_MODES = pd.DataFrame({"x": [-1, -1, 1, 1, 30], "y": [0, 1, 0, 1, 0], "n": [80, 20, 20, 80, 10]})
+WIDE = stats.norm(0, 5)
 PRIORS = {"coef": Normal(0, 5), "thresholds": Normal(0, 5)}
 
 
-def exact_posterior(slope_prior=stats.norm(0, 5), data=TWO_MODES, noise=stats.cauchy):
+def exact_posterior(slope_prior=WIDE, data=TWO_MODES, noise=stats.cauchy):
     cut, slope = np.linspace(-2, 2, 201)[:, None], np.sinh(np.linspace(-4.5, 6.5, 2001)) / 50
     log_density = sum(n * noise.logcdf((2 * y - 1) * (slope * x - cut)) for x, y, n in data.to_numpy())
-    log_density += stats.norm.logpdf(cut, 0, 5) + slope_prior.logpdf(slope) + np.log(np.gradient(slope))
+    log_density += WIDE.logpdf(cut) + slope_prior.logpdf(slope) + np.log(np.gradient(slope))
     return slope, special.softmax(log_density).sum(0)
 
 

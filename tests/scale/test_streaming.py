@@ -49,7 +49,7 @@ def test_groups_of_any_size_are_left_out_whole():
     by_node = [level_probs(fit, data, fit.params.sd[0] * node)[data.y, :, np.arange(len(data))] for node in nodes]
     joint = np.array([pd.DataFrame(np.log(each)).groupby(data.g).sum() for each in by_node])
     exact = special.logsumexp(joint - nodes[:, None, None] ** 2 / 2, 0) + np.log(0.1 / np.sqrt(2 * np.pi))
-    with pytest.warns(jo.FitWarning, match="unreliable") if smooth(exact)[:, 3].max() > 0.7 else np.errstate():
+    with pytest.warns(jo.FitWarning, match="unreliable") if smooth(exact)[:, 3].max() > 0.5 else np.errstate():
         np.testing.assert_allclose(fit.loo("g").pointwise.elpd, smooth(exact)[:, 0], rtol=1e-7)
 
 
@@ -57,7 +57,7 @@ def test_groups_of_any_size_are_left_out_whole():
 def test_memory_stays_far_below_draws_times_rows(call, monkeypatch):
     monkeypatch.setattr("jaxord.core.threads.os.sched_getaffinity", lambda _: [0], raising=False)
     monkeypatch.setattr("jaxord.results.blocks._BLOCK_CELLS", 1 << 16)
-    monkeypatch.setattr("jaxord.results.loo._UNRELIABLE_K", np.inf)
+    monkeypatch.setattr("jaxord.results.loo.reliable_shape", lambda draws: np.inf)
     rows, draws = 8000, 1000
     call(invented(np.arange(rows) % 10, draws)[0])
     fit = invented(np.arange(rows) % 10, draws)[0]
