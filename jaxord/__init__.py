@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from jaxord.model import Model
     from jaxord.results import Fit, agreement, compare, load, lr_test, ratings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Counts",
     "Fit",

@@ -3,15 +3,16 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.nn import logsumexp
 
 from jaxord.core.basis import Basis
 from jaxord.core.distribution import look_up
 from jaxord.core.groups import split
 from jaxord.core.links import LINKS
 from jaxord.core.params import Params
-from jaxord.core.priors import Density, Dirichlet, MultivariateNormal, Normal, Prior, StudentT
+from jaxord.core.priors import Density, Dirichlet, MultivariateNormal, NestedDirichlet, Normal, Prior, StudentT
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import evolve
+from jaxord.core.tracing import evolve, is_concrete
 
 DEFAULT_SPREAD = 2.5
 DEFAULT_LOG_SCALE_SD = 1.0
@@ -31,8 +32,13 @@ def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
         # With many stages every hazard is small, and wide noise would move the thresholds as much as spread them.
         scale -= (scale - LINKS[link].spread) * (1 - concentration**0.5)
     # A lower value would let an empty level's width shrink beyond floating point.
-    concentration = xp.where(counts > 0, concentration, max(concentration, 0.5)).astype(counts.dtype)
-    return Dirichlet(concentration, scale, "cauchit" if link == "cauchit" else "logit")
+    empty, least = counts == 0, 0.5
+    each = xp.where(empty, max(concentration, least), concentration).astype(counts.dtype)
+    prior = Dirichlet(each, scale, "cauchit" if link == "cauchit" else "logit")
+    if concentration >= least or (is_concrete(counts) and empty.sum() < 2):
+        return prior
+    # Many such levels would outweigh a small sample, so together they count only as much as filled ones would.
+    return NestedDirichlet(prior, empty, xp.maximum(concentration * empty.sum(), least).astype(counts.dtype))
 
 
 def with_default_thresholds(problem: Problem) -> Problem:
@@ -128,7 +134,9 @@ def _dirichlet(problem: Problem, prior: Dirichlet, thresholds: Array) -> Array:
     family, link = look_up(problem.family, prior.link or problem.link)
     thresholds = thresholds / prior.scale.astype(thresholds.dtype)
     log_shares = family.log_probs(link, jnp.zeros((), thresholds.dtype), thresholds)
-    if problem.num_tied:
-        # Too few thresholds are free to give any shares, so the prior is its likelihood: imaginary units per level.
-        return (prior.concentration * log_shares).sum()
-    return ((prior.concentration - 1) * log_shares).sum() + family.log_jacobian(link, thresholds)
+    # Under a structure too few thresholds are free to give any shares, so the prior is imaginary units per level.
+    total = ((prior.concentration - (not problem.num_tied)) * log_shares).sum()
+    if isinstance(prior, NestedDirichlet):
+        excess = (prior.concentration * prior.pooled).sum() - prior.total
+        total -= excess * logsumexp(log_shares, where=prior.pooled | ~prior.pooled.any())
+    return total if problem.num_tied else total + family.log_jacobian(link, thresholds)

@@ -98,7 +98,7 @@ class MultivariateNormal(_Described):
 
 @pytree
 class Dirichlet(_Described):
-    """Thresholds, through a Dirichlet on the level probabilities at the mean predictor.
+    """Thresholds, through a Dirichlet on the level probabilities at the predictors' mean over the typical rows.
 
     The probabilities are the model's own, unless `link` and `scale` name another noise to compute
     them with. A wider one makes the prior weaker: that is the default for thresholds.
@@ -113,6 +113,17 @@ class Dirichlet(_Described):
         if link is not None:
             require_choice("link", link, LINKS)
         vars(self)["link"] = link
+
+
+@pytree
+class NestedDirichlet(Dirichlet):
+    """The `pooled` levels together have the concentration `total`; their own only say how they divide that share."""
+
+    pooled: Array
+    total: Array
+
+    def __init__(self, plain: Dirichlet, pooled: Array, total: Array) -> None:
+        vars(self).update(vars(plain), pooled=pooled, total=total)
 
 
 @pytree

@@ -25,8 +25,8 @@ from jaxord.core.typical import remoteness, typical_shares
 from jaxord.errors import InputError, require_choice
 
 MAX_UNITS = 10_000_000
-MAX_SAMPLED_UNITS = 1e13
-"""Beyond it, rounding in the log-likelihood is as large as the differences that a sampler goes by."""
+MAX_SAMPLED_UNITS = {"float32": 5e6, "float64": 1e13}
+"""Beyond these, rounding in the log-likelihood is as large as the differences that a sampler goes by."""
 
 
 @pytree
@@ -282,16 +282,19 @@ def check_problem(problem: object) -> None:
 def for_sampling(problem: Problem) -> Problem:
     """Checked, and with its typical rows."""
     check_problem(problem)
-    if (
-        is_concrete(problem.weights)
-        and not problem.prior_only
-        and (units := to_host(problem.weights).sum()) > MAX_SAMPLED_UNITS
-    ):
-        raise InputError(
-            f"The weights add up to {units:.3g} units, and a sampler's limit is {MAX_SAMPLED_UNITS:.0e}. Weights are "
-            "counts; sampling weights need jo.Survey. With so many units, mle gives the same answer."
-        )
+    if is_concrete(problem.weights) and not problem.prior_only:
+        _check_sampled_units(to_host(problem.weights))
     return problem.with_typical_rows()
+
+
+def _check_sampled_units(weights: np.ndarray) -> None:
+    if (units := weights.sum()) > (most := MAX_SAMPLED_UNITS.get(weights.dtype.name, 0)):
+        remedy = "Weights are counts; sampling weights need jo.Survey. With so many units, mle gives the same answer."
+        if units <= MAX_SAMPLED_UNITS["float64"]:
+            remedy = "Use double precision, under jax.enable_x64(True)."
+        raise InputError(
+            f"The weights add up to {units:.3g} units, and a sampler's limit in {weights.dtype} is {most:.0e}. {remedy}"
+        )
 
 
 def _factor(groups: Groups, design: Array, scale_design: Array | None) -> Factor:

@@ -10,7 +10,7 @@ from jaxord.core.likelihood import predictors
 from jaxord.core.mixed.covariance import roots_of
 from jaxord.core.mixed.modes import with_effects
 from jaxord.core.params import Params
-from jaxord.core.priors import Dirichlet
+from jaxord.core.priors import Dirichlet, NestedDirichlet
 from jaxord.core.problem import Problem
 from jaxord.core.tracing import evolve
 
@@ -48,15 +48,23 @@ def draw_prior_thresholds(key: Array, problem: Problem, shape: tuple[int, ...]) 
     prior, dtype = problem.priors.thresholds, problem.weights.dtype
     assert isinstance(prior, Dirichlet)
     concentration = jnp.broadcast_to(prior.concentration, (problem.num_levels,)).astype(dtype)
-    return prior.scale.astype(dtype) * draw_thresholds(
-        key, problem.family, prior.link or problem.link, concentration, shape
-    )
+    shares = jax.random.dirichlet(key, concentration, shape, dtype)
+    if isinstance(prior, NestedDirichlet):
+        shares = _with_pooled_share(jax.random.fold_in(key, 1), prior, shares)
+    return prior.scale.astype(dtype) * thresholds_for_shares(problem.family, prior.link or problem.link, shares)
 
 
-def draw_thresholds(key: Array, family: str, link: str, concentration: Array, shape: tuple[int, ...]) -> Array:
-    """Thresholds whose levels have Dirichlet probabilities when eta is zero."""
+def _with_pooled_share(key: Array, prior: NestedDirichlet, shares: Array) -> Array:
+    """How a Dirichlet divides a part is independent of that part's size, so the size can be drawn again."""
+    others = (prior.concentration * ~prior.pooled).sum()
+    old = (shares * prior.pooled).sum(-1, keepdims=True)
+    new = jax.random.beta(key, prior.total, others, old.shape, old.dtype) * prior.pooled.any()
+    return shares * jnp.where(prior.pooled, new / old, (1 - new) / (shares * ~prior.pooled).sum(-1, keepdims=True))
+
+
+def thresholds_for_shares(family: str, link: str, shares: Array) -> Array:
+    """Those that give the levels these probabilities when eta is zero."""
     rule, noise = look_up(family, link)
-    shares = jax.random.dirichlet(key, concentration, shape, concentration.dtype)
     # A small concentration gives shares that underflow, and their thresholds would be infinite.
     thresholds = rule.thresholds_for(noise, jnp.maximum(shares, float(np.finfo(shares.dtype).tiny) ** 0.5))
-    return jax.lax.cummax(thresholds, len(shape)) if rule.ordered else thresholds
+    return jax.lax.cummax(thresholds, shares.ndim - 1) if rule.ordered else thresholds

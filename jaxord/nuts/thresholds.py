@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,7 +12,7 @@ from numpyro import distributions
 
 from jaxord.core.distribution import common_shape, look_up
 from jaxord.core.numerics import as_floats
-from jaxord.core.simulation import draw_thresholds
+from jaxord.core.simulation import thresholds_for_shares
 from jaxord.core.tracing import as_array, is_concrete
 from jaxord.errors import InputError
 from jaxord.nuts.distribution import constraints, vmap_over, with_axes, with_rank
@@ -59,9 +60,9 @@ class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]
         return constraints.ordered_vector if look_up(self.family, self.link)[0].ordered else constraints.real_vector
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        thresholds = draw_thresholds(
-            key, self.family, self.link, self.concentration, (*sample_shape, *self.batch_shape)
-        )
+        shape, dtype = (*sample_shape, *self.batch_shape), self.concentration.dtype
+        shares = jax.random.dirichlet(key, self.concentration, shape, dtype)
+        thresholds = thresholds_for_shares(self.family, self.link, shares)
         return self.anchor[..., None] + self.scale[..., None] * thresholds
 
     def log_prob(self, value: ArrayLike) -> Array:

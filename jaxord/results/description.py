@@ -37,9 +37,9 @@ def _design_fact(survey: Survey) -> str:
 def model_facts(frame: ModelFrame) -> dict[str, str]:
     width = f"{default_scale(frame.problem.link):.3g}"
     defaults = {
-        "coef": f"Normal(0, {width}) per SD of the decorrelated predictors" * bool(frame.slope_names),
+        "coef": f"Normal(0, {width}) per typical SD of the decorrelated predictors" * bool(frame.slope_names),
         "thresholds": "a weak Dirichlet on the levels' shares",
-        "scale": f"Normal(0, {DEFAULT_LOG_SCALE_SD:g}) per SD of the decorrelated terms" * bool(frame.scales),
+        "scale": f"Normal(0, {DEFAULT_LOG_SCALE_SD:g}) per typical SD of the decorrelated terms" * bool(frame.scales),
         "sd": f"HalfNormal({width}) on standardised random terms" * bool(frame.groupings),
         "corr": "LKJ(2)" * bool(frame.corr_names),
     }

@@ -117,5 +117,11 @@ def test_a_level_without_weight_can_be_left_out_of_the_levels():
 
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
 def test_more_units_than_double_precision_can_sample_are_refused_at_once(method):
-    with pytest.raises(jo.InputError, match="limit is 1e\\+13"):
+    with pytest.raises(jo.InputError, match="limit in float64 is 1e\\+13"):
         jo.Model("y ~ x", DOZEN.assign(n=1e16), weights="n").fit(method)
+
+
+def test_single_precision_has_a_lower_limit():
+    problem = jo.core.Problem(np.float32(DOZEN[["x"]]), DOZEN.y.to_numpy() - 1, 3, weights=np.full(12, 1e7, np.float32))
+    with pytest.raises(jo.InputError, match="enable_x64"):
+        jo.gibbs.blocked(problem)

@@ -2,12 +2,15 @@
 
 import jax
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 from samples import DOZEN
 from scipy import stats
 
 import jaxord as jo
+from jaxord.core.priors import NestedDirichlet
+from jaxord.core.tracing import evolve
 
 
 def slow(*values):
@@ -150,3 +153,37 @@ def test_a_skewed_predictors_origin_and_a_reference_level_do_not_matter():
     )
     assert first.rows.typical.min() < 1e-3
     np.testing.assert_allclose(first.rows.typical, second.rows.typical, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(60, 101), slow(100, 400)])
+def test_empty_levels_of_a_long_scale_leave_the_slope_alone(rows, levels, report):
+    rng, shifts = np.random.default_rng(0), []
+    for _ in range(4):
+        x = rng.normal(size=rows)
+        y = np.round(levels / 2 + levels / 12 * (1.5 * x + rng.logistic(size=rows))).clip(0, levels - 1)
+        posterior = jo.Model("y ~ x", {"x": x, "y": y}, levels=range(levels)).fit().summary().loc["x"]
+        best = jo.Model("y ~ x", {"x": x, "y": y}, levels=np.unique(y)).fit("mle").summary().loc["x"]
+        shifts.append(abs(posterior.estimate - best.estimate) / posterior.sd)
+    report(f"{max(shifts):.2f} SD")
+    assert max(shifts) < 0.35
+
+
+def test_empty_levels_together_have_the_prior_share_of_as_many_filled_ones():
+    """Three of 12 levels are filled, each with a concentration of 5 / 12."""
+    prior = jo.Model("y ~ 1", DOZEN, levels=range(12)).sample_prior()
+    filled = np.diff(stats.logistic.cdf(prior.params.thresholds[..., [0, 3]] / 2.5))[..., 0]
+    law = stats.beta(3 * 5 / 12, 9 * 5 / 12)
+    oracle.assert_mean(filled, law.mean())
+    oracle.assert_mean(filled**2, law.moment(2))
+
+
+def test_a_nested_dirichlet_is_conjugate():
+    """The three filled levels have 3 prior units and 12 rows, and the other nine have 2 units together."""
+    pooled = NestedDirichlet(
+        jo.priors.Dirichlet(np.full(12, 1.0)), np.isin(range(12), [1, 2, 3], invert=True), np.array(2.0)
+    )
+    with jax.enable_x64(True):
+        problem = jo.core.Problem(np.zeros((12, 0)), DOZEN.y.to_numpy(), 12)
+        kernel = jo.gibbs.blocked(evolve(problem, priors=evolve(problem.priors, thresholds=pooled)))
+        thresholds = np.asarray(jo.gibbs.run(jax.random.key(0), kernel)[0].thresholds)
+    oracle.assert_mean(np.diff(stats.logistic.cdf(thresholds[..., [0, 3]]))[..., 0], (3 + 12) / (3 + 12 + 2))
