@@ -99,3 +99,12 @@ def test_a_format_1_model_that_is_now_read_otherwise_or_refused_opens_as_it_was(
         assert list(fit.summary().index) == expected["names"]
         np.testing.assert_allclose(fit.summary()[COLUMNS], expected["summary"], rtol=1e-8)
         np.testing.assert_allclose(fit.predict()[COLUMNS][:12], expected["predictions"], rtol=1e-7)
+
+
+@pytest.mark.parametrize(("case", "effects"), [("survey", "average"), ("thinned", "fitted"), ("penalized", "average")])
+def test_files_of_format_2_open_whole(case, effects):
+    """The values are those of the fits before they were saved. Never write these files again."""
+    fit, expected = jo.load(SAVED / f"format-2-{case}.nc"), json.loads((SAVED / "format-2.json").read_text())[case]
+    assert list(fit.summary().index) == expected["names"]
+    np.testing.assert_allclose(fit.summary()[COLUMNS], expected["summary"], rtol=1e-8)
+    np.testing.assert_allclose(fit.predict(effects=effects)[COLUMNS][:12], expected["predictions"], rtol=1e-7)
