@@ -7,9 +7,8 @@ from jaxord.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
     from jaxord import core, datasets, effects, gibbs, mle, nuts, plots, priors
+    from jaxord.api import Fit, Model, agreement, compare, load, lr_test, ratings
     from jaxord.frames import Counts, Survey
-    from jaxord.model import Model
-    from jaxord.results import Fit, agreement, compare, load, lr_test, ratings
 
 __version__ = "0.2.0"
 __all__ = [
@@ -35,8 +34,8 @@ __all__ = [
     "ratings",
 ]
 
-_HOMES = {"Model": "model", "Counts": "frames", "Survey": "frames"}
-_HOMES |= dict.fromkeys(["Fit", "agreement", "compare", "load", "lr_test", "ratings"], "results")
+_HOMES = {"Counts": "frames", "Survey": "frames"}
+_HOMES |= dict.fromkeys(["Fit", "Model", "agreement", "compare", "load", "lr_test", "ratings"], "api")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,5 @@
 """Distributions of a random effect, for `effects=` and for `core.marginalize`."""
 
-from jaxord.core.effects import Discrete, MonteCarlo, Normal
+from jaxord.distributions.effects import Discrete, MonteCarlo, Normal
 
 __all__ = ["Discrete", "MonteCarlo", "Normal"]

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
 
+import numpy as np
+
 _PACKAGE = str(Path(__file__).parent)
 
 
@@ -44,3 +46,9 @@ def require_choice(argument: str, value: object, choices: Iterable[str]) -> None
     choices = list(choices)
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{argument} must be one of {listing(choices)}, not {value!r}.")
+
+
+def check_count(name: str, value: object, least: int, most: float = np.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
+        allowed = f"{least} or more" if most == np.inf else f"from {least} to {most}"
+        raise InputError(f"{name} must be a whole number, {allowed}, not {value!r}.")

@@ -8,7 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from jaxord.core.tracing import is_concrete, namespace, to_host
+from jaxord.runtime.tracing import is_concrete, namespace, to_host
 
 _FEW_HELD = 20
 

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.distribution import look_up
 from jaxord.core.likelihood import predictors
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
+from jaxord.distributions.ordinal import look_up
 
 
 def draw_latent(key: Array, problem: Problem, params: Params) -> Array:

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.distribution import look_up
-from jaxord.core.numerics import computed_once
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows, pad_rows
-from jaxord.core.sharding import devices_along, on_each_device
-from jaxord.core.tracing import sum_by_scan
+from jaxord.distributions.numerics import computed_once
+from jaxord.distributions.ordinal import look_up
+from jaxord.runtime.sharding import devices_along, on_each_device
+from jaxord.runtime.tracing import sum_by_scan
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxord.core.links import LINKS
-from jaxord.core.tracing import as_array, is_concrete, pytree, static
+from jaxord.distributions.links import LINKS
 from jaxord.errors import InputError, listing, require_choice
+from jaxord.runtime.tracing import as_array, is_concrete, pytree, static
 
 
 def _store(prior: object, *, positive: tuple[str, ...] = (), **parameters: Any) -> None:

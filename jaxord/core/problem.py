@@ -13,16 +13,16 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from jaxord.core.distribution import look_up, valid_codes
 from jaxord.core.groups import Factor, Groups, inner_factors, split
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
 from jaxord.core.rows import Rows, checked_rows, pad_rows, padded_size
-from jaxord.core.sharding import as_mesh, devices_along, distribute
 from jaxord.core.structure import STRUCTURES, num_free_cuts, span
-from jaxord.core.tracing import evolve, is_concrete, namespace, pytree, static, to_host
 from jaxord.core.typical import remoteness, typical_shares
+from jaxord.distributions.ordinal import look_up, valid_codes
 from jaxord.errors import InputError, require_choice
+from jaxord.runtime.sharding import as_mesh, devices_along, distribute
+from jaxord.runtime.tracing import evolve, is_concrete, namespace, pytree, static, to_host
 
 MAX_UNITS = 10_000_000
 MAX_SAMPLED_UNITS = {"float32": 5e6, "float64": 1e13}

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array
 
 from jaxord.core import latent, likelihood, simulation
-from jaxord.core.compilation import compiled
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import as_array, check_key, is_concrete, is_eager
 from jaxord.errors import InputError
+from jaxord.runtime.compilation import compiled
+from jaxord.runtime.tracing import as_array, check_key, is_concrete, is_eager
 
 
 def checked_params(problem: Problem, params: Params, effects: bool = False) -> Params:

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.distribution import check_codes
 from jaxord.core.groups import Groups
-from jaxord.core.tracing import as_array, is_concrete, namespace, to_host
+from jaxord.distributions.ordinal import check_codes
 from jaxord.errors import InputError
+from jaxord.runtime.tracing import as_array, is_concrete, namespace, to_host
 
 _ALIGNMENT, _MANY_VALUES = 64, 1 << 16
 

@@ -5,14 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.distribution import look_up, sample
+from jaxord.core.covariance import roots_of, with_effects
 from jaxord.core.likelihood import predictors
-from jaxord.core.mixed.covariance import roots_of
-from jaxord.core.mixed.modes import with_effects
 from jaxord.core.params import Params
 from jaxord.core.priors import Dirichlet, NestedDirichlet
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import evolve
+from jaxord.distributions.ordinal import look_up, sample
+from jaxord.runtime.tracing import evolve
 
 
 def with_new_effects(key: Array, problem: Problem, params: Params) -> Params:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.core.tracing import namespace
+from jaxord.runtime.tracing import namespace
 
 _REACH = 5
 """In median absolute deviations: 3.4 SDs of a normal, so that well-behaved data has no remote rows to speak of."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jaxord.errors import InputError, listing
 from jaxord.frames.design import Design
-from jaxord.frames.formula import ParsedFormula, contains, parse_formula
+from jaxord.frames.formulas.parsing import ParsedFormula, contains, parse_formula
 
 
 def terms_as_text(argument: str, given: Any, allowed: str) -> str:

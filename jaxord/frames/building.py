@@ -5,22 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.core.distribution import look_up
 from jaxord.core.problem import Problem
+from jaxord.distributions.ordinal import look_up
 from jaxord.errors import InputError, listing, require_choice
-from jaxord.frames import ambiguity, r_words, survey
+from jaxord.frames import survey
 from jaxord.frames.arguments import nonparallel_columns, plain_terms, terms_as_text
-from jaxord.frames.blas import blas_for
+from jaxord.frames.data.table import as_pandas, check_not_shifted, complete_rows, require_columns, without_padding
 from jaxord.frames.design import Design
-from jaxord.frames.expressions import Expression, Reading
-from jaxord.frames.formula import parse_formula, variables
+from jaxord.frames.formulas import r_words
+from jaxord.frames.formulas.expressions import Expression, Reading
+from jaxord.frames.formulas.parsing import parse_formula, variables
 from jaxord.frames.grouping import build_groupings
-from jaxord.frames.identifiability import check_columns
 from jaxord.frames.model_frame import ModelFrame, scale_names
 from jaxord.frames.response import check_lost_labels, read_levels, read_response
-from jaxord.frames.table import as_pandas, check_not_shifted, complete_rows, require_columns, without_padding
-from jaxord.frames.variances import check_variances
+from jaxord.frames.validation import ambiguity
+from jaxord.frames.validation.identifiability import check_columns
+from jaxord.frames.validation.variances import check_variances
 from jaxord.frames.weights import Survey, Weights, weight_columns
+from jaxord.runtime.blas import blas_for
 
 
 def build_frame(

@@ -12,11 +12,11 @@ from formulaic.parser.types import Factor, Term
 from numpy.typing import NDArray
 
 from jaxord.errors import InputError, listing
-from jaxord.frames.columns import ColumnType
-from jaxord.frames.expressions import Expression, Reading, expression_variables
-from jaxord.frames.formula import variables
-from jaxord.frames.limits import check_design
-from jaxord.frames.table import require_columns, rows_of
+from jaxord.frames.data.columns import ColumnType
+from jaxord.frames.data.table import require_columns, rows_of
+from jaxord.frames.formulas.expressions import Expression, Reading, expression_variables
+from jaxord.frames.formulas.parsing import variables
+from jaxord.frames.validation.limits import check_design
 
 Matrix = NDArray[np.float64]
 

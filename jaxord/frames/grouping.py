@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from jaxord.core.groups import Factor, Groups
 from jaxord.errors import InputError
-from jaxord.frames.columns import codes_in, observed_labels, reject_near_duplicates, tidy
+from jaxord.frames.data.columns import codes_in, observed_labels, reject_near_duplicates, tidy
+from jaxord.frames.data.table import require_columns, rows_of
 from jaxord.frames.design import Design, Matrix
-from jaxord.frames.expressions import Reading
-from jaxord.frames.formula import RandomTerm
-from jaxord.frames.limits import MAX_COUPLED_EFFECTS, MAX_DESIGN_CELLS, MAX_RANDOM_TERMS
-from jaxord.frames.table import require_columns, rows_of
+from jaxord.frames.formulas.expressions import Reading
+from jaxord.frames.formulas.parsing import RandomTerm
+from jaxord.frames.validation.limits import MAX_COUPLED_EFFECTS, MAX_DESIGN_CELLS, MAX_RANDOM_TERMS
 
 _AS_TYPED = Reading()
 

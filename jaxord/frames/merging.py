@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxord.core.problem import Problem
-from jaxord.core.tracing import evolve
+from jaxord.runtime.tracing import evolve
 
 # With fewer repeats than this, looking at the remaining columns would cost more than it saves.
 _WORTHWHILE = 0.9

@@ -15,27 +15,21 @@ from jaxord.core.likelihood import cells_per_row
 from jaxord.core.priors import Density, Priors
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows
-from jaxord.core.tracing import evolve
 from jaxord.errors import InputError, listing
-from jaxord.frames.columns import holds_numbers, in_bins
+from jaxord.frames.data.columns import holds_numbers, in_bins
+from jaxord.frames.data.table import as_pandas, column_names, complete_rows, require_columns, without_padding
 from jaxord.frames.design import Design
-from jaxord.frames.expressions import Reading
+from jaxord.frames.formulas.expressions import Reading
 from jaxord.frames.grouping import Grouping
-from jaxord.frames.identifiability import check_scale
-from jaxord.frames.limits import MAX_DESIGN_CELLS, MAX_PARAMETERS
 from jaxord.frames.merging import merge_rows
 from jaxord.frames.response import Response
 from jaxord.frames.survey import SurveyDesign
-from jaxord.frames.table import (
-    as_pandas,
-    column_names,
-    complete_rows,
-    require_columns,
-    without_padding,
-)
 from jaxord.frames.tangents import design_slopes
 from jaxord.frames.typical_rows import typical_rows
+from jaxord.frames.validation.identifiability import check_scale
+from jaxord.frames.validation.limits import MAX_DESIGN_CELLS, MAX_PARAMETERS
 from jaxord.frames.weights import Weights
+from jaxord.runtime.tracing import evolve
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -8,8 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxord.errors import InputError, listing, warn
-from jaxord.frames.ambiguity import check_end_levels
-from jaxord.frames.columns import (
+from jaxord.frames.data.columns import (
     codes_in,
     holds_numbers,
     is_number,
@@ -18,11 +17,12 @@ from jaxord.frames.columns import (
     spelling_key,
     tidy,
 )
-from jaxord.frames.expressions import Expression, Reading, expression_variables
-from jaxord.frames.formula import ParsedFormula
-from jaxord.frames.limits import MAX_LEVELS
-from jaxord.frames.rounding import nearest_level, without_rounding
-from jaxord.frames.table import rows_of
+from jaxord.frames.data.rounding import nearest_level, without_rounding
+from jaxord.frames.data.table import rows_of
+from jaxord.frames.formulas.expressions import Expression, Reading, expression_variables
+from jaxord.frames.formulas.parsing import ParsedFormula
+from jaxord.frames.validation.ambiguity import check_end_levels
+from jaxord.frames.validation.limits import MAX_LEVELS
 from jaxord.frames.weights import Survey, Weights, as_whole, non_negative, row_weights
 
 # Labels that people use for a level and that pandas reads as missing.

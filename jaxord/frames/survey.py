@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxord.errors import InputError, listing
+from jaxord.frames.data.table import complete_rows
 from jaxord.frames.grouping import Grouping
-from jaxord.frames.table import complete_rows
 from jaxord.frames.weights import Survey, non_negative
 
 

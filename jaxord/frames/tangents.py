@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from jaxord.errors import InputError
+from jaxord.frames.data.table import rows_of
 from jaxord.frames.design import Design, Matrix
-from jaxord.frames.table import rows_of
 
 _SHRINK, _MOST_STEPS, _TOLERANCE = 4, 32, 1e-6
 

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxord.errors import InputError
-from jaxord.frames.columns import as_numbers
-from jaxord.frames.table import rows_of
+from jaxord.frames.data.columns import as_numbers
+from jaxord.frames.data.table import rows_of
 
 
 @dataclass(frozen=True)

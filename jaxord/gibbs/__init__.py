@@ -1,11 +1,11 @@
 """Gibbs samplers: pure `init` and `step` functions, scanned over draws and vmapped over chains."""
 
 from jaxord.gibbs import steps
-from jaxord.gibbs.augmentation import AlbertChib, albert_chib
-from jaxord.gibbs.collapsed import Blocked, blocked
+from jaxord.gibbs.collapsed.kernel import Blocked, blocked
+from jaxord.gibbs.collapsed.mixed import MixedBlocked
 from jaxord.gibbs.composition import Sweep, SweepState, sweep
+from jaxord.gibbs.conjugate.kernel import AlbertChib, albert_chib
 from jaxord.gibbs.driver import run
-from jaxord.gibbs.mixed import MixedBlocked
 from jaxord.gibbs.state import Info, State
 
 __all__ = [

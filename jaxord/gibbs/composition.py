@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxord.core.compilation import compiled
-from jaxord.core.mixed.modes import group_scores
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, check_problem, for_sampling
-from jaxord.core.tracing import as_array, as_data, evolve, pytree, static
 from jaxord.errors import InputError
-from jaxord.gibbs.collapsed import Blocked, blocked_unpadded
-from jaxord.gibbs.mixed import MixedBlocked
+from jaxord.gibbs.collapsed.kernel import Blocked, blocked_unpadded
+from jaxord.gibbs.collapsed.mixed import MixedBlocked
+from jaxord.inference.mixed.modes import group_scores
+from jaxord.runtime.compilation import compiled
+from jaxord.runtime.tracing import as_array, as_data, evolve, pytree, static
 
 
 class SweepState(NamedTuple):

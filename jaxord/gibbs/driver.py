@@ -7,18 +7,18 @@ import jax
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxord.core.chains import Chunk, Pace, Plan, Progress, check_count, run_chunks
-from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
-from jaxord.core.sharding import check_chains, distribute
-from jaxord.core.tracing import check_key, to_device
-from jaxord.errors import InputError
-from jaxord.gibbs.augmentation import AlbertChib
-from jaxord.gibbs.collapsed import Blocked
+from jaxord.errors import InputError, check_count
+from jaxord.gibbs.collapsed.kernel import Blocked
+from jaxord.gibbs.collapsed.mixed import MixedBlocked
+from jaxord.gibbs.collapsed.warmup import tune_and_sample, tune_and_sample_mixed
 from jaxord.gibbs.composition import Sweep
-from jaxord.gibbs.mixed import MixedBlocked
-from jaxord.gibbs.warmup import tune_and_sample, tune_and_sample_mixed
+from jaxord.gibbs.conjugate.kernel import AlbertChib
+from jaxord.inference.chains import Chunk, Pace, Plan, Progress, run_chunks
+from jaxord.runtime.compilation import compiled, sized_for
+from jaxord.runtime.sharding import check_chains, distribute
+from jaxord.runtime.tracing import check_key, to_device
 
 
 class Kernel(Protocol):

@@ -5,14 +5,14 @@ from typing import Any
 import jax
 from jax import Array
 
-from jaxord.core.basis import standardize
-from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.params import Params
-from jaxord.core.prior_density import with_default_thresholds
 from jaxord.core.problem import Problem
 from jaxord.core.simulation import draw_prior_thresholds, has_independent_thresholds, with_easy_thresholds
-from jaxord.gibbs.collapsed import blocked
+from jaxord.gibbs.collapsed.kernel import blocked
 from jaxord.gibbs.driver import run
+from jaxord.inference.basis import standardize
+from jaxord.inference.prior_density import with_default_thresholds
+from jaxord.runtime.compilation import compiled, sized_for
 
 
 def run_prior(key: Array, problem: Problem, draws: int, chains: int, **options: Any) -> tuple[Params, Any]:

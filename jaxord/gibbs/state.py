@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.mixed.warp import Warped
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.regression import checked_params
-from jaxord.core.tracing import is_key
 from jaxord.errors import InputError
+from jaxord.inference.mixed.warp import Warped
+from jaxord.runtime.tracing import is_key
 
 T = TypeVar("T")
 

@@ -14,20 +14,20 @@ from jax import Array
 
 from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import linear_predictor, row_cuts
-from jaxord.core.mixed.posterior import GivenEffects
-from jaxord.core.numerics import computed_once
 from jaxord.core.params import Params
-from jaxord.core.posterior import Gaussian, Posterior
-from jaxord.core.prior_density import log_prior_parts, log_sd_prior
+from jaxord.distributions.numerics import computed_once
 from jaxord.errors import InputError
-from jaxord.gibbs.augmentation import check_conjugate
-from jaxord.gibbs.coefficients import coefficient_step, gram_matrix, prepare_regression
-from jaxord.gibbs.collapsed import Blocked
+from jaxord.gibbs.collapsed.hamiltonian import hamiltonian_step, kicks_for
+from jaxord.gibbs.collapsed.kernel import Blocked
 from jaxord.gibbs.composition import Sweep, SweepState
-from jaxord.gibbs.hamiltonian import hamiltonian_step, kicks_for
-from jaxord.gibbs.intercepts import intercept_step, sd_step
+from jaxord.gibbs.conjugate.coefficients import coefficient_step, gram_matrix, prepare_regression
+from jaxord.gibbs.conjugate.intercepts import intercept_step, sd_step
+from jaxord.gibbs.conjugate.kernel import check_conjugate
+from jaxord.gibbs.conjugate.thresholds import threshold_step
 from jaxord.gibbs.state import Info, State, Target
-from jaxord.gibbs.thresholds import threshold_step
+from jaxord.inference.mixed.posterior import GivenEffects
+from jaxord.inference.posterior import Gaussian, Posterior
+from jaxord.inference.prior_density import log_prior_parts, log_sd_prior
 
 __all__ = [
     "coefficients",

@@ -11,15 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.compilation import compiled
+from jaxord.core.covariance import with_effects
 from jaxord.core.likelihood import random_parts
-from jaxord.core.links import LINKS
-from jaxord.core.mixed.marginal import log_marginals
-from jaxord.core.mixed.modes import find_modes, no_effects, with_effects
-from jaxord.core.mixed.quadrature import outer_nodes
 from jaxord.core.problem import Problem
-from jaxord.core.restarts import likelihood_is_concave
+from jaxord.distributions.links import LINKS
+from jaxord.inference.mixed.marginal import log_marginals
+from jaxord.inference.mixed.modes import find_modes, no_effects
+from jaxord.inference.mixed.quadrature import outer_nodes
+from jaxord.inference.restarts import likelihood_is_concave
 from jaxord.mle.objective import Objective
+from jaxord.runtime.compilation import compiled
 
 NEGLIGIBLE, TOLERABLE = 0.05, 0.3
 """In standard errors. Above the first, more nodes are tried. Above the second, there is no estimate."""

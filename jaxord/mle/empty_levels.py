@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.derivatives import Expansion
 from jaxord.core.likelihood import predictors
-from jaxord.core.links import LINKS
-from jaxord.core.numerics import epsilon
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.structure import ties
+from jaxord.distributions.links import LINKS
+from jaxord.distributions.numerics import epsilon
+from jaxord.inference.derivatives import Expansion
 
 
 class Vacancies(NamedTuple):

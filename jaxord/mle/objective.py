@@ -8,21 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.basis import Basis, standardize
-from jaxord.core.derivatives import Expansion, expand_likelihood
-from jaxord.core.links import LINKS
-from jaxord.core.mixed.covariance import Roots, covariances, roots_from_entries
-from jaxord.core.mixed.marginal import expand_marginal
-from jaxord.core.newton import Ascent, maximize
-from jaxord.core.numerics import epsilon
-from jaxord.core.ordering import expand_barrier
+from jaxord.core.covariance import Roots, covariances, roots_from_entries
 from jaxord.core.params import Params
-from jaxord.core.posterior import starting_point
-from jaxord.core.prior_density import stated_parts
 from jaxord.core.problem import Problem
-from jaxord.core.restarts import find_starts, from_each, is_spike
-from jaxord.core.tracing import pytree, static
+from jaxord.distributions.links import LINKS
+from jaxord.distributions.numerics import epsilon
+from jaxord.inference.basis import Basis, standardize
+from jaxord.inference.derivatives import Expansion, expand_likelihood
+from jaxord.inference.mixed.marginal import expand_marginal
+from jaxord.inference.newton import Ascent, maximize
+from jaxord.inference.ordering import expand_barrier
+from jaxord.inference.posterior import starting_point
+from jaxord.inference.prior_density import stated_parts
+from jaxord.inference.restarts import find_starts, from_each, is_spike
 from jaxord.mle.empty_levels import Vacancies, without_idle_rows
+from jaxord.runtime.tracing import pytree, static
 
 
 @pytree

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.compilation import compiled
-from jaxord.core.newton import MAX_ITERATIONS
 from jaxord.core.problem import Problem
+from jaxord.inference.newton import MAX_ITERATIONS
 from jaxord.mle.objective import Objective
+from jaxord.runtime.compilation import compiled
 
 
 class ProfilePoint(NamedTuple):

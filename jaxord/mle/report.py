@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.mixed.modes import Precision, expand_effects, find_modes, no_effects, with_effects
+from jaxord.core.covariance import with_effects
 from jaxord.core.params import Params
+from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes, no_effects
 from jaxord.mle.objective import Objective
 
 

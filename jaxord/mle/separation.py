@@ -14,7 +14,7 @@ from scipy.optimize import linprog
 
 from jaxord.core.problem import Problem
 from jaxord.core.structure import span
-from jaxord.core.tracing import evolve
+from jaxord.runtime.tracing import evolve
 
 _TOLERANCE = 1e-6
 _SAMPLE_ROWS = 10_000

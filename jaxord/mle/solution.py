@@ -9,24 +9,23 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jaxord.core.chains import check_count
-from jaxord.core.compilation import compiled, sized_for
-from jaxord.core.derivatives import Expansion
 from jaxord.core.likelihood import newton_cost
-from jaxord.core.mixed.quadrature import MOST_POINTS, default_nodes, more_nodes
-from jaxord.core.newton import MAX_ITERATIONS, factor_information, verdict
-from jaxord.core.numerics import epsilon
-from jaxord.core.ordering import least_gaps
 from jaxord.core.params import Params
 from jaxord.core.priors import Flat, Priors
 from jaxord.core.problem import Problem, check_problem
-from jaxord.core.restarts import has_heavy_priors, likelihood_is_concave
 from jaxord.core.status import Status
-from jaxord.core.tracing import evolve, is_concrete, is_eager, to_device, to_host
-from jaxord.errors import InputError
+from jaxord.distributions.numerics import epsilon
+from jaxord.errors import InputError, check_count
+from jaxord.inference.derivatives import Expansion
+from jaxord.inference.mixed.quadrature import MOST_POINTS, default_nodes, more_nodes
+from jaxord.inference.newton import MAX_ITERATIONS, factor_information, verdict
+from jaxord.inference.ordering import least_gaps
+from jaxord.inference.restarts import has_heavy_priors, likelihood_is_concave
 from jaxord.mle.accuracy import NEGLIGIBLE, TOLERABLE, integration_errors, is_plainly_accurate
 from jaxord.mle.objective import Objective
 from jaxord.mle.report import report
+from jaxord.runtime.compilation import compiled, sized_for
+from jaxord.runtime.tracing import evolve, is_concrete, is_eager, to_device, to_host
 
 _VERY_REMOTE = 1e-6
 _LARGE_GROUP = 50

@@ -11,9 +11,9 @@ from jax.typing import ArrayLike
 # Not `from numpyro.distributions import`: after ArviZ has registered NumPyro lazily, that loads it twice.
 from numpyro import distributions
 
-from jaxord.core import distribution
-from jaxord.core.numerics import as_floats
-from jaxord.core.tracing import as_array
+from jaxord.distributions import ordinal
+from jaxord.distributions.numerics import as_floats
+from jaxord.runtime.tracing import as_array
 
 constraints = distributions.constraints
 vmap_over = importlib.import_module("numpyro.distributions.batch_util").vmap_over
@@ -45,8 +45,8 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
         *,
         validate_args: bool | None = None,
     ) -> None:
-        ordered = distribution.look_up(family, link)[0].ordered
-        eta, thresholds, scale = as_floats(*distribution.prepare(ordered, eta, thresholds, scale))
+        ordered = ordinal.look_up(family, link)[0].ordered
+        eta, thresholds, scale = as_floats(*ordinal.prepare(ordered, eta, thresholds, scale))
         shape = jnp.broadcast_shapes(eta.shape, thresholds.shape[:-1], scale.shape)
         self.eta, self.scale = with_rank(eta, len(shape)), with_rank(scale, len(shape))
         self.thresholds, self.family, self.link = with_rank(thresholds, len(shape) + 1), family, link
@@ -62,7 +62,7 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
 
     @property
     def probs(self) -> Array:
-        return distribution.probs(*self._arguments)
+        return ordinal.probs(*self._arguments)
 
     @property
     def mean(self) -> Array:
@@ -87,18 +87,18 @@ class Ordinal(distributions.Distribution):  # type: ignore[misc]
         return (jnp.cumsum(self.probs, -1)[..., :-1] < jnp.expand_dims(q, -1)).sum(-1)
 
     def entropy(self) -> Array:
-        log_probs = distribution.log_probs(*self._arguments)
+        log_probs = ordinal.log_probs(*self._arguments)
         return -(jnp.exp(log_probs) * jnp.where(log_probs == -jnp.inf, 0, log_probs)).sum(-1)
 
     def log_prob(self, value: ArrayLike) -> Array:
         # A column of values, as in an enumeration, is meant to meet every row.
         value = as_array(value)
         if value.ndim == 2 and self.eta.ndim == 1:
-            return distribution.log_prob(value[..., None, :], *self._arguments)[..., 0, :]
-        return distribution.log_prob(value, *self._arguments)
+            return ordinal.log_prob(value[..., None, :], *self._arguments)[..., 0, :]
+        return ordinal.log_prob(value, *self._arguments)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        return distribution.sample(key, *self._arguments, shape=(*sample_shape, *self.batch_shape))
+        return ordinal.sample(key, *self._arguments, shape=(*sample_shape, *self.batch_shape))
 
     def enumerate_support(self, expand: bool = True) -> Array:
         levels = self._levels.reshape((-1,) + (1,) * len(self.batch_shape))

@@ -9,17 +9,17 @@ from jax import Array
 from numpyro import distributions
 from numpyro.infer.hmc import hmc
 
-from jaxord.core.compilation import compiled
 from jaxord.core.groups import split
-from jaxord.core.mixed.posterior import MixedPosterior, approximate_prior
-from jaxord.core.numerics import epsilon
 from jaxord.core.params import Params
-from jaxord.core.posterior import Posterior
-from jaxord.core.prior_density import with_default_thresholds
 from jaxord.core.priors import Flat
 from jaxord.core.problem import Problem
 from jaxord.core.simulation import draw_prior_thresholds, has_independent_thresholds, with_easy_thresholds
+from jaxord.distributions.numerics import epsilon
+from jaxord.inference.mixed.posterior import MixedPosterior, approximate_prior
+from jaxord.inference.posterior import Posterior
+from jaxord.inference.prior_density import with_default_thresholds
 from jaxord.nuts.whitened import Whitened
+from jaxord.runtime.compilation import compiled
 
 _WARMUP, _STEPS, _TREE_DEPTH = 30, 60, 6
 

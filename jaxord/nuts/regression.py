@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpyro
 
 from jaxord.core.likelihood import predictors
-from jaxord.core.mixed.warp import approximate_any
 from jaxord.core.problem import Problem, for_sampling
+from jaxord.inference.mixed.warp import approximate_any
 from jaxord.nuts.distribution import Ordinal
 from jaxord.nuts.prior import WhitenedPrior
 from jaxord.nuts.whitened import Whitened

@@ -7,15 +7,15 @@ import jax
 from jax import Array
 from numpyro.infer.hmc import hmc
 
-from jaxord.core.chains import Chunk, Pace, Plan, Progress, check_count, most_lanes, run_chunks
-from jaxord.core.compilation import compiled, sized_for
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, for_sampling
-from jaxord.core.sharding import check_chains, devices_along, distribute
-from jaxord.core.tracing import check_key, to_device
-from jaxord.errors import InputError
+from jaxord.errors import InputError, check_count
+from jaxord.inference.chains import Chunk, Pace, Plan, Progress, most_lanes, run_chunks
 from jaxord.nuts.whitened import Whitened
+from jaxord.runtime.compilation import compiled, sized_for
+from jaxord.runtime.sharding import check_chains, devices_along, distribute
+from jaxord.runtime.tracing import check_key, to_device
 
 
 class Info(NamedTuple):

@@ -10,12 +10,12 @@ from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
 from numpyro import distributions
 
-from jaxord.core.distribution import common_shape, look_up
-from jaxord.core.numerics import as_floats
 from jaxord.core.simulation import thresholds_for_shares
-from jaxord.core.tracing import as_array, is_concrete
+from jaxord.distributions.numerics import as_floats
+from jaxord.distributions.ordinal import common_shape, look_up
 from jaxord.errors import InputError
 from jaxord.nuts.distribution import constraints, vmap_over, with_axes, with_rank
+from jaxord.runtime.tracing import as_array, is_concrete
 
 
 class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from jax import Array
 
+from jaxord.core.covariance import Effects
 from jaxord.core.groups import split
-from jaxord.core.mixed.modes import Effects
-from jaxord.core.mixed.posterior import MixedPosterior
-from jaxord.core.mixed.warp import Warp, Warped, approximate_any
 from jaxord.core.params import Params
-from jaxord.core.posterior import Gaussian, Posterior
 from jaxord.core.problem import Problem
+from jaxord.inference.mixed.posterior import MixedPosterior
+from jaxord.inference.mixed.warp import Warp, Warped, approximate_any
+from jaxord.inference.posterior import Gaussian, Posterior
 
 
 class Whitened(NamedTuple):

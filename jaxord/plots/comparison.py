@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxord.api import Fit
+from jaxord.api.comparison import align
+from jaxord.api.kinds import checks_kinds
 from jaxord.errors import InputError
 from jaxord.plots import style
-from jaxord.results import Fit
-from jaxord.results.comparison import align
-from jaxord.results.kinds import checks_kinds
 
 
 @checks_kinds

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxord.api import Fit
+from jaxord.api.kinds import checks_kinds
 from jaxord.errors import InputError, listing
 from jaxord.plots import style
-from jaxord.results import Fit
-from jaxord.results.kinds import checks_kinds
 
 
 @checks_kinds

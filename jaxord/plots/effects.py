@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
+from jaxord.api import Fit
+from jaxord.api.kinds import checks_kinds
 from jaxord.errors import require_choice
 from jaxord.plots import style
-from jaxord.results import Fit
-from jaxord.results.kinds import checks_kinds
 
 
 @checks_kinds

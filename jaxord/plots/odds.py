@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from jaxord.api.kinds import checks_kinds
 from jaxord.errors import InputError
 from jaxord.plots import style
-from jaxord.results.kinds import checks_kinds
 
 
 @checks_kinds

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.stats import gaussian_kde, norm
 
+from jaxord.api import Fit
+from jaxord.api.kinds import checks_kinds
 from jaxord.errors import InputError
 from jaxord.plots import style
-from jaxord.results import Fit
-from jaxord.results.blocks import Floats
-from jaxord.results.kinds import checks_kinds
-from jaxord.results.uncertainty import Draws
+from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.propagation import Draws
 
 
 @checks_kinds

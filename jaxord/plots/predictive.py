@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jaxord.api import Fit, Ratings
+from jaxord.api.kinds import checks_kinds
+from jaxord.checks.goodness import FITTED
 from jaxord.errors import InputError
 from jaxord.plots import style
-from jaxord.results import Fit, Ratings
-from jaxord.results.checks.goodness import FITTED
-from jaxord.results.kinds import checks_kinds
 
 _MOST_BARS = 150
 _SHOWN_GROUPS = 6

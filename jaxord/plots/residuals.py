@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jaxord.api import Fit
+from jaxord.api.kinds import checks_kinds
+from jaxord.checks.residuals import reference_quantiles, unit_observations
 from jaxord.plots import style
-from jaxord.results import Fit
-from jaxord.results.checks.residuals import reference_quantiles, unit_observations
-from jaxord.results.kinds import checks_kinds
 
 _BINS, _MOST_VALUES = 10, 20
 _GUIDES = np.array([0.1, 0.5, 0.9])

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jaxord.api import Fit
+from jaxord.api.kinds import checks_kinds
 from jaxord.errors import InputError
+from jaxord.estimands import predictions
 from jaxord.frames import ModelFrame
 from jaxord.plots import style
-from jaxord.results import Fit, predictions
-from jaxord.results.kinds import checks_kinds
 
 _MOST_GROUPS = 20
 _MOST_LABELS = 200

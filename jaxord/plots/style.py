@@ -11,8 +11,8 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 from scipy.special import betaincinv
 
-from jaxord.frames.columns import tidy
-from jaxord.results.uncertainty import tail_shares
+from jaxord.frames.data.columns import tidy
+from jaxord.uncertainty.intervals import tail_shares
 
 # Okabe and Ito's colours, for things that have no order.
 DISTINCT = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from jaxord.core.coordinates import Coordinates
-from jaxord.gibbs import coefficients, effects, independence
+from jaxord.gibbs.collapsed import effects, independence
+from jaxord.gibbs.conjugate import coefficients
+from jaxord.inference.coordinates import Coordinates
 
 
 def drop_the_jacobian(monkeypatch):

@@ -11,10 +11,10 @@ import pytest
 from tiny_models import ROWS, Tiny
 
 from jaxord import gibbs
-from jaxord.core.chains import Chunk
 from jaxord.gibbs import steps
-from jaxord.gibbs.collapsed import independence_chunk
-from jaxord.gibbs.independence import Held
+from jaxord.gibbs.collapsed.independence import Held
+from jaxord.gibbs.collapsed.kernel import independence_chunk
+from jaxord.inference.chains import Chunk
 
 ROUNDS = 6
 FIXED, CROSSED = Tiny(), Tiny(factors=2)

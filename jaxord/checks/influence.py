@@ -1,0 +1,31 @@
+"""How estimates move with the weight of a row."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.core.likelihood import cells_per_row, row_log_probs
+from jaxord.estimands.derived import NamedParams, spread_of
+from jaxord.fitting.refitting import Settings, weight_derivatives
+from jaxord.frames import ModelFrame
+from jaxord.uncertainty.blocks import by_row
+from jaxord.uncertainty.propagation import Asymptotic, Uncertainty
+
+
+def of_rows(
+    frame: ModelFrame, uncertainty: Uncertainty, stats: Mapping[str, Any], fn: Callable[[NamedParams], Any] | None
+) -> pd.DataFrame:
+    (problem, which), count, uncertainty = frame.merged, len(frame.names), uncertainty.joint
+    source = Asymptotic(uncertainty.flat[:count], np.eye(count)) if isinstance(uncertainty, Asymptotic) else uncertainty
+    spread, labels = (source.points[:, :count].T, frame.names) if fn is None else spread_of(frame, source, fn)[:2]
+    if isinstance(source, Asymptotic):
+        values = weight_derivatives(problem.padded(), spread[:, 1:], Settings.of(stats))
+    else:
+        # A weight multiplies a log-probability, so a posterior mean's derivative in it is a covariance.
+        centered = (spread - spread.mean(1, keepdims=True)).T / len(source.points)
+        cells = len(source.points) * cells_per_row(problem)
+        values = by_row(lambda block: source.spread(row_log_probs, block) @ centered, problem, cells)
+    used = frame.response.weight > 0
+    return pd.DataFrame(values[which[used]], frame.observations[used], labels)

@@ -1,0 +1,131 @@
+"""Leave-one-out cross-validation, one unit at a time, without refitting."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jax.tree_util import Partial
+
+from jaxord.checks.pareto import reliable_shape, smooth
+from jaxord.core.groups import lies_within
+from jaxord.core.likelihood import cells_per_row, row_log_probs
+from jaxord.core.problem import Problem
+from jaxord.core.rows import padded_size
+from jaxord.errors import InputError, listing, warn
+from jaxord.frames import ModelFrame
+from jaxord.inference.mixed.holdout import unit_log_likelihoods
+from jaxord.report.display import Described, Description
+from jaxord.runtime.threads import on_all_cores
+from jaxord.uncertainty.blocks import Floats, by_row, take_rows, whole_units, with_own_groups
+from jaxord.uncertainty.diagnostics import relative_efficiency
+from jaxord.uncertainty.propagation import Draws
+
+_LEAST_DRAWS = 100
+Scorer = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo(Described):
+    elpd: float
+    """Expected log predictive density, by Pareto-smoothed importance sampling."""
+    se: float
+    p_loo: float
+    lpml: float
+    """The sum of log CPO: the same quantity by plain importance sampling."""
+    pointwise: pd.DataFrame
+    """Per unit of each observation, or per group: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its `weight`."""
+
+    def describe(self) -> Description:
+        facts = {
+            "elpd": f"{self.elpd:.2f} (se {self.se:.2f})",
+            "p_loo": f"{self.p_loo:.2f}",
+            "LPML": f"{self.lpml:.2f}",
+        }
+        unit = self.pointwise.index.names[0]
+        return Description(
+            f"Leave one {'unit' if unit == 'row' else unit} out",
+            facts | {"largest Pareto k": f"{self.pointwise.pareto_k.max():.2f}"},
+        )
+
+
+def leave_one_out(frame: ModelFrame, draws: Draws, unit: str | None) -> Loo:
+    draws = draws.joint
+    if len(draws.points) < _LEAST_DRAWS:
+        raise InputError(f"LOO needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws.points)}.")
+    scorer = partial(smooth, efficiency=relative_efficiency(draws.flat))
+    if unit is not None:
+        return _leave_groups_out(frame, draws, scorer, unit)
+    weights = frame.response.weight
+    if (weights != np.round(weights)).any():
+        raise InputError("LOO leaves out one unit at a time, so the weights must be whole numbers.")
+    problem, which = frame.merged
+    cells = 2 * len(draws.points) * cells_per_row(problem)  # smoothing makes a copy
+    values = by_row(lambda block: scorer(draws.spread(row_log_probs, block)), problem, cells)[which]
+    return _assemble(values[weights > 0], weights[weights > 0], frame.observations[weights > 0], len(draws.points))
+
+
+def _leave_groups_out(frame: ModelFrame, draws: Draws, scorer: Scorer, unit: str) -> Loo:
+    problem, (codes, labels) = frame.problem, frame.units_by(unit)
+    inside = [f for f, inner in enumerate(problem.rows.codes) if lies_within(inner, codes)]
+    own = tuple(sorted(inside, key=lambda f: -problem.factors[f].size))
+    if len(own) > 2 or (len(own) == 2 and not lies_within(*(problem.rows.codes[f] for f in own))):
+        names = listing(frame.groupings[f].name for f in own)
+        raise InputError(
+            f"Leaving out a '{unit}' integrates over one factor, or two nested ones, but it holds {names}."
+        )
+
+    values = np.full((len(labels), 4), np.nan)
+    for size, blocks in whole_units(codes):
+        # The most units, and groups of each factor, that a block holds.
+        every: list[Any] = [codes, *problem.rows.codes]
+        counts = [padded_size(max(len(np.unique(each[rows])) for rows in blocks)) for each in every]
+        for units, scores in on_all_cores(
+            partial(_score_units, problem, draws, scorer, codes, own, size, counts), blocks
+        ):
+            values[units] = scores
+    used = np.bincount(codes, frame.response.weight, len(labels)) > 0
+    return _assemble(values[used], np.ones(used.sum()), pd.Index(labels, name=unit)[used], len(draws.points))
+
+
+def _score_units(
+    problem: Problem,
+    draws: Draws,
+    scorer: Scorer,
+    codes: Any,
+    own: tuple[int, ...],
+    size: int,
+    counts: list[int],
+    rows: Any,
+) -> tuple[Any, Floats]:
+    units, renumbered = np.unique(codes[rows], return_inverse=True)
+    block, points = with_own_groups(take_rows(problem, rows, size), draws.points, counts[1:])
+    quantity = Partial(_of_units(own, counts[0]), np.pad(renumbered, (0, size - len(rows)), mode="edge"))
+    return units, scorer(Draws(points[None]).spread(quantity, block)[: len(units)])
+
+
+@cache
+def _of_units(own: tuple[int, ...], units: int) -> Any:
+    """The same function each time, or it would be compiled again."""
+    return partial(unit_log_likelihoods, own, units)
+
+
+def _assemble(values: Floats, weights: Floats, index: pd.Index, draws: int) -> Loo:
+    pointwise = pd.DataFrame(values, index, ["elpd", "p_loo", "log_cpo", "pareto_k"])
+    pointwise.insert(2, "cpo", np.exp(pointwise.log_cpo))
+    pointwise["weight"] = weights
+    if len(unreliable := pointwise[~(pointwise.pareto_k <= (limit := reliable_shape(draws)))]):
+        warn(
+            f"LOO is unreliable for {index.names[0]} {listing(unreliable.index)}: Pareto k is up to "
+            f"{unreliable.pareto_k.max():.2f}, above {limit:.2g}. The fit leans heavily on those "
+            "observations; check them, or refit without each to score it."
+        )
+    elpd, p_loo, lpml = (float(weights @ pointwise[name]) for name in ("elpd", "p_loo", "log_cpo"))
+    return Loo(elpd, standard_error(pointwise.elpd.to_numpy(), weights), p_loo, lpml, pointwise)
+
+
+def standard_error(values: Floats, weights: Floats) -> float:
+    """Of the weighted sum, each value standing for `weights` independent units."""
+    return float(np.sqrt(weights @ np.square(values - np.average(values, weights=weights))))

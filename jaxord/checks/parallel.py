@@ -1,0 +1,160 @@
+"""Whether a term has one effect at every cutpoint, judged by refitting with and without that assumption."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jax import Array
+from numpy.typing import NDArray
+
+from jaxord.checks.likelihood_ratios import highest_loglik, ratio_test
+from jaxord.checks.loo import leave_one_out, standard_error
+from jaxord.core.structure import span
+from jaxord.errors import FitError, InputError, warn
+from jaxord.fitting.estimability import check_posterior
+from jaxord.fitting.maximum_likelihood import maximize
+from jaxord.fitting.sampling import sample
+from jaxord.frames import ModelFrame
+from jaxord.frames.formulas.parsing import contains
+from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.diagnostics import monte_carlo_errors
+from jaxord.uncertainty.propagation import Asymptotic, Draws, Uncertainty
+from jaxord.uncertainty.tables import COLUMNS, as_table
+
+Mask = NDArray[np.bool_]
+"""Over the columns of the design."""
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """A fit, and its versions with other nonparallel columns. Each is made once."""
+
+    frame: ModelFrame
+    own: Uncertainty
+    stats: Mapping[str, Any]
+    key: Array
+    _done: dict[tuple[str, bytes], Any] = field(default_factory=dict)
+
+    def test_parallel(self) -> pd.DataFrame:
+        terms = dict(self._terms())
+        if terms:
+            masks: Any = np.array(list(terms.values()))
+            terms["overall"] = (masks[:, 0].all(0), masks[:, 1].any(0))
+        rows = {}
+        for label, (small, large) in terms.items():
+            df = int((large & ~small).sum()) * (self.frame.problem.num_free_cuts - 1)
+            if isinstance(self.own, Asymptotic):
+                rows[label] = ratio_test(self._loglik(small, label), self._loglik(large, label), df)
+            else:
+                rows[label] = self._contour(large, large & ~small, df) | self._gain(small, large)
+        order = list(dict.fromkeys([*map(str, self.frame.design.terms), "overall"]))
+        return pd.DataFrame.from_dict(rows, "index").reindex(order).rename_axis("term")
+
+    def differences(self, prob: float) -> pd.DataFrame:
+        tables = []
+        for label, (_, large) in self._terms():
+            columns = np.array([str(term) == label for term in self.frame.design.terms])
+            names = np.array(self.frame.design.names, object)[columns]
+            index = pd.MultiIndex.from_product([names, self.frame.cutpoints], names=["coefficient", "cutpoint"])
+            try:
+                source, spread = self._coefficients(large, columns)
+            except FitError as error:
+                warn(f"With '{label}' nonparallel there is no estimate. {error}")
+                both = np.full((2, len(index), len(COLUMNS)), np.nan)
+            else:
+                parts = (spread, spread - spread.mean(1, keepdims=True))
+                both = np.array([source.summarize(part, "identity", prob) for part in parts])
+            difference = as_table(both[1], index).rename(
+                columns=lambda name: f"difference_{name}".removesuffix("_estimate")
+            )
+            tables.append(as_table(both[0], index).join(difference))
+        return pd.concat(tables)
+
+    def _terms(self) -> Iterator[tuple[str, tuple[Mask, Mask]]]:
+        """The nonparallel columns of each term's smaller and larger model.
+
+        A term is freed with those that it contains, and made parallel with those that contain it. Otherwise the
+        test would depend on reference levels.
+        """
+        terms, refusals = self.frame.design.terms, []
+        if not terms or self.frame.problem.num_levels < 3:
+            raise InputError("A test of parallel effects needs a predictor, and at least three levels.")
+        for term in dict.fromkeys(terms):
+            small = self.frame.varies & ~np.array([contains(other, term) for other in terms])
+            large = self.frame.varies | np.array([contains(term, other) for other in terms])
+            try:
+                self._frame(large)
+            except InputError as error:
+                refusals.append(f"'{term}' cannot be tested. {error}")
+            else:
+                yield str(term), (small, large)
+        if len(refusals) == len(set(terms)):
+            raise InputError(refusals[0])
+        for message in refusals:
+            warn(message)
+
+    def _once(self, what: str, varies: Mask, compute: Any) -> Any:
+        if (what, varies.tobytes()) not in self._done:
+            self._done[what, varies.tobytes()] = compute()
+        return self._done[what, varies.tobytes()]
+
+    def _frame(self, varies: Mask) -> ModelFrame:
+        if (varies == self.frame.varies).all():
+            return self.frame
+        # A prior on one cutpoint's coefficient has nothing to apply to once the term is parallel.
+        parallel = tuple(f"{name}[" for name, free in zip(self.frame.design.names, varies, strict=True) if not free)
+        priors = {name: prior for name, prior in self.frame.priors.items() if not name.startswith(parallel)}
+        return self.frame.with_nonparallel(varies, {} if isinstance(self.own, Asymptotic) else priors)
+
+    def _loglik(self, varies: Mask, label: str) -> float:
+        if (varies == self.frame.varies).all():
+            return float(self.stats["loglik"])
+        nodes = self.stats["nodes"]
+        return float(self._once("loglik", varies, lambda: highest_loglik(self._frame(varies).merged[0], nodes, label)))
+
+    def _fit(self, varies: Mask) -> Any:
+        def refit() -> Uncertainty:
+            frame = self._frame(varies)
+            if isinstance(self.own, Asymptotic):
+                return maximize(frame, {"quadrature": self.stats["nodes"], "penalized": False})[0]
+            chains, draws = self.own.flat.shape[:2]
+            check_posterior(frame, quiet=True)
+            return sample(frame, "gibbs", self.key, draws, chains, None, {})[0]
+
+        return self.own if (varies == self.frame.varies).all() else self._once("fit", varies, refit)
+
+    def _coefficients(self, varies: Mask, columns: Mask) -> tuple[Uncertainty, Floats]:
+        """The refit, and its (columns, cutpoints, ...) spread of these columns' coefficients."""
+        source = self._fit(varies)
+        nonparallel = np.asarray(self._frame(varies).problem.unflatten(source.points).nonparallel)
+        return source, np.moveaxis(nonparallel[:, columns[varies]], 0, -1)
+
+    def _contour(self, varies: Mask, columns: Mask, df: int) -> dict[str, float]:
+        spread = self._coefficients(varies, columns)[1]
+        if 4 * df > spread.shape[-1]:
+            raise InputError(f"Judging {df:,} differences takes at least {4 * df:,} draws. Draw more, or use mle.")
+        allowed = span(self.frame.problem.structure, spread.shape[1])
+        # Free steps from one cutpoint to the next; their choice does not change a Mahalanobis distance.
+        steps = np.diff(spread[:, : allowed.shape[1]], axis=1).reshape(df, -1).T
+        center = steps.mean(0)
+        white, root = np.linalg.qr((steps - center) / len(steps) ** 0.5)
+        statistic = float(np.square(np.linalg.solve(root.T, center)).sum())
+        beyond = len(steps) * np.square(white).sum(1) >= statistic
+        error = monte_carlo_errors(beyond.reshape(*self.own.flat.shape[:2], 1))[0]
+        return {"statistic": statistic, "df": df, "p": (beyond.sum() + 1) / (len(steps) + 1), "p_mcse": error}
+
+    def _gain(self, small: Mask, large: Mask) -> dict[str, float]:
+        if (self.frame.response.weight % 1).any():
+            return {"elpd_diff": np.nan, "diff_se": np.nan}
+
+        def pointwise(varies: Mask) -> Any:
+            draws: Draws = self._fit(varies)
+            return self._once("loo", varies, lambda: leave_one_out(self._frame(varies), draws, None).pointwise)
+
+        weights, gain = (
+            pointwise(small).weight.to_numpy(),
+            pointwise(large).elpd.to_numpy() - pointwise(small).elpd.to_numpy(),
+        )
+        return {"elpd_diff": float(weights @ gain), "diff_se": standard_error(gain, weights)}

@@ -1,0 +1,117 @@
+"""The cumulative family: proportional odds, under the logit link."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.distributions.families.base import (
+    Moves,
+    RowDerivatives,
+    both_log_sides,
+    both_sides,
+    end_derivatives,
+    quantile_between,
+    running_sums,
+)
+from jaxord.distributions.links import Link
+from jaxord.distributions.numerics import computed_once, vectorized
+
+_FEW_CUTS = 8
+
+
+def _pick(cuts: Array, index: Array) -> Array:
+    return _choose(cuts, index) if cuts.ndim == 1 and len(cuts) <= _FEW_CUTS else _look_up(cuts, index)
+
+
+@jax.custom_jvp
+def _choose(cuts: Array, index: Array) -> Array:
+    """A chain of choices vectorises, and a look-up does not. Derivatives look up, which compiles sooner."""
+    return functools.reduce(lambda a, k: jnp.where(index == k, cuts[k], a), range(len(cuts)), cuts[0])
+
+
+_choose.defjvp(lambda primals, tangents: (_look_up(*primals), _look_up(tangents[0], primals[1])))
+
+
+def _look_up(cuts: Array, index: Array) -> Array:
+    if cuts.ndim == 1:
+        return cuts.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    shape = jnp.broadcast_shapes(cuts.shape[:-1], index.shape)
+    cuts, index = jnp.broadcast_to(cuts, (*shape, cuts.shape[-1])), jnp.broadcast_to(index, shape)
+    return jnp.take_along_axis(cuts, index[..., None], -1, mode="clip")[..., 0]
+
+
+def _adjacent_cuts(y: Array, last: int) -> tuple[Array, Array]:
+    return jnp.clip(y - 1, 0, last), jnp.clip(y, 0, last)
+
+
+class Cumulative:
+    """P(Y <= k) = F(t_k): one latent value, cut into levels."""
+
+    ordered = True
+
+    def _interval(self, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> tuple[Array, Array, Array]:
+        last = cuts.shape[-1] - 1
+        low, high = (_pick(cuts, index) for index in _adjacent_cuts(y, last))
+        # The infinite ends go in last: (inf - eta) / scale has no finite gradient.
+        return (
+            jnp.where(y > 0, (low - eta) / scale, -jnp.inf),
+            jnp.where(y <= last, (high - eta) / scale, jnp.inf),
+            jnp.where((y > 0) & (y <= last), (high - low) / scale, jnp.inf),
+        )
+
+    def log_prob(self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
+        return link.log_interval(*self._interval(y, eta, cuts, scale))
+
+    def log_probs(self, link: Link, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
+        scale = jnp.expand_dims(scale, -1)
+        t, widths = (cuts - eta[..., None]) / scale, jnp.diff(cuts) / scale
+
+        def with_ends(values: Array, before: int, after: int, end: float) -> Array:
+            return jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(before, after)], constant_values=end)
+
+        return vectorized(
+            link.log_interval,
+            with_ends(t, 1, 0, -jnp.inf),
+            with_ends(t, 0, 1, jnp.inf),
+            with_ends(widths, 1, 1, jnp.inf),
+        )
+
+    def tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        return both_sides(link, cuts - eta[..., None])
+
+    def log_tails(self, link: Link, eta: Array, cuts: Array) -> tuple[Array, Array]:
+        return both_log_sides(link, cuts - eta[..., None])
+
+    def derivatives(
+        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
+    ) -> tuple[Array, Array, RowDerivatives]:
+        lower, upper, width = self._interval(y, eta, cuts, scale)
+        log_prob = computed_once(link.log_interval(lower, upper, width))
+        down, down_curve = end_derivatives(link, lower, log_prob, -1)
+        up, up_curve = end_derivatives(link, upper, log_prob, 1)
+        cut = jnp.stack(_adjacent_cuts(y, cuts.shape[-1] - 1), -1)
+        parts = RowDerivatives(cut, jnp.stack([down, up], -1), jnp.stack([down_curve, up_curve], -1), -down * up)
+        t = jnp.stack([lower, upper], -1)
+        return log_prob, jnp.where(jnp.isinf(t), 0, t), parts
+
+    def roughness(self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float) -> Array:
+        lower, upper, width = self._interval(y, eta, cuts)
+        changes = jax.vmap(lambda eta, cuts: self._interval(y, eta, cuts))(*moves)
+        *ends, widening = (jnp.linalg.norm(jnp.where(jnp.isinf(part), 0, part), axis=0) for part in changes)
+        speed = jnp.maximum(*ends)
+        low, high = jnp.where(jnp.isinf(lower), upper, lower), jnp.where(jnp.isinf(upper), lower, upper)
+        side, interval = link.roughness(low - radius * speed, high + radius * speed)
+        of_log_width: Array = 2 * (widening / jnp.maximum(width - radius * widening, 0)) ** 3
+        return jnp.where(jnp.isinf(width), side, interval) * speed**3 + of_log_width
+
+    def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
+        lower, upper, _ = self._interval(y, jnp.zeros((), cuts.dtype), cuts)
+        return lower[..., None], upper[..., None]
+
+    def thresholds_for(self, link: Link, shares: Array) -> Array:
+        return quantile_between(link, running_sums(shares)[..., 1:-1], running_sums(shares, reverse=True)[..., 1:-1])
+
+    def log_jacobian(self, link: Link, thresholds: Array) -> Array:
+        return link.log_pdf(thresholds).sum(-1)

@@ -1,0 +1,1 @@
+"""What a fit is asked for: parameters, predictions, contrasts, derived values and simulations."""

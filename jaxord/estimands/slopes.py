@@ -1,0 +1,63 @@
+"""The derivative of each level's probability in one predictor, averaged over the rows."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.distributions.effects import Rule
+from jaxord.errors import InputError
+from jaxord.estimands.averaging import Averaging, with_rule
+from jaxord.estimands.contrasts import stack, subsets
+from jaxord.estimands.predictions import probabilities, warn_of_crossing
+from jaxord.frames.data.table import column_names
+from jaxord.uncertainty.blocks import Floats, map_blocks, take_rows
+from jaxord.uncertainty.propagation import cells_in_a_total
+from jaxord.uncertainty.tables import as_table
+
+
+def slopes(averaging: Averaging, variable: str, at: Any, by: Any, prob: float) -> pd.DataFrame:
+    frame, uncertainty, tables = averaging.frame, averaging.uncertainty, {}
+    if not frame.is_continuous(variable):
+        raise InputError(f"'{variable}' is not continuous, so it has no slope; use contrast.")
+    for key, data, weights in subsets(frame, None, at, by):
+        spread = _average_slopes(averaging, variable, data, weights)
+        table = as_table(uncertainty.summarize(spread, "identity", prob), pd.Index(frame.levels, name="level"))
+        if frame.problem.can_cross and table.estimate.isna().any():
+            warn_of_crossing("at those values")
+        tables[*key, None] = table.assign(
+            estimand=f"change in probability per unit of {variable}, {averaging.estimand}"
+        )
+    return stack(tables, [*column_names("by", by), None], keep_last=False)
+
+
+def _average_slopes(averaging: Averaging, variable: str, data: pd.DataFrame, weights: Floats) -> Floats:
+    """By the chain rule: the design's derivative in the variable, then the probabilities' in the design."""
+    frame, uncertainty = averaging.frame, averaging.uncertainty
+    fitted = [name for each in frame.groupings for name in each.columns] * (averaging.effects == "fitted")
+    which = data.groupby(list(dict.fromkeys(frame.predictors + fitted)), observed=True).ngroup().to_numpy()
+    data, weights = data.iloc[np.unique(which, return_index=True)[1]], np.bincount(which, weights).astype(float)
+    problem = frame.at(data, weights, **averaging.random_parts)
+    tangent, rule = frame.at(data, weights, **averaging.random_parts, slope_in=variable), averaging.rule(problem)
+
+    def of_block(block: Problem, rows: slice) -> Floats:
+        along = _moving_parts(take_rows(tangent, rows, block.num_rows))
+        return uncertainty.spread(with_rule(_total_slopes, rule, along), block)
+
+    return np.asarray(sum(map_blocks(of_block, problem, cells_in_a_total(uncertainty, problem))))
+
+
+def _moving_parts(problem: Problem) -> dict[str, Any]:
+    return {name: getattr(problem.rows, name) for name in ("X", "Z", "W", "offset", "designs")}
+
+
+def _total_slopes(rule: Rule, along: dict[str, Any], problem: Problem, params: Params) -> Array:
+    def at(parts: dict[str, Any]) -> Array:
+        return probabilities(rule, problem.with_rows(**parts), params)
+
+    total: Array = jax.jvp(at, (_moving_parts(problem),), (along,))[1].T @ problem.weights
+    return total

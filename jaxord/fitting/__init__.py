@@ -1,0 +1,1 @@
+"""Runs an engine on a model frame, and words its status; refits for robust errors and the bootstrap."""

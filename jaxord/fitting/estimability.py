@@ -1,0 +1,159 @@
+"""Whether the data pin the parameters down, and what to say when they do not."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord import mle
+from jaxord.core.groups import lies_within
+from jaxord.core.params import Params
+from jaxord.core.priors import Flat
+from jaxord.core.status import Status
+from jaxord.errors import FitError, InputError, listing, warn
+from jaxord.frames import ModelFrame
+from jaxord.runtime.tracing import to_host
+
+# Past this many slopes, a Newton fit rules out separation faster than a linear program.
+_MANY_SLOPES = 30
+# Squares of the estimates must stay in range too.
+_MOST_LOG_STRETCH = 300
+FULL_CORRELATION = 1 - 1e-9
+
+
+def require_filled_levels(frame: ModelFrame) -> None:
+    if empty := frame.empty_levels:
+        raise InputError(
+            f"No observation is at level {listing(empty)}, so maximum likelihood has no estimate for its "
+            "thresholds. Take it out of the levels, or fit by gibbs, which keeps it."
+        )
+
+
+def check_groups(frame: ModelFrame, *, strict: bool) -> None:
+    """If every group sits at one level, the likelihood rises for ever with the SD."""
+    used = frame.response.weight > 0
+    for grouping, codes in zip(frame.groupings, frame.problem.rows.codes, strict=True):
+        if "Intercept" in grouping.terms and lies_within(codes[used], frame.response.code[used]):
+            cause = f"The response never varies within a '{grouping.name}', so"
+            if strict:
+                raise FitError(f"{cause} its SD has no finite estimate. Keep one row per group, and drop the term.")
+            warn(f"{cause} the size of its SD comes from the prior.")
+
+
+def warn_of_boundary(frame: ModelFrame, params: Params) -> None:
+    variances = pd.Series(params.flatten(), frame.names)
+    edge = [name for name in frame.sd_names if variances[name] == 0]
+    edge += [name for name in frame.corr_names if abs(variances[name]) > FULL_CORRELATION]
+    if edge or not frame.problem.can_cross:
+        warn(
+            f"The estimate of {listing(edge or frame.corr_names)} is at the boundary: the data show no such variation "
+            "between groups, and its standard error does not apply. Drop the term, or fit by gibbs."
+        )
+        return
+    warn(
+        f"The curves of the nonparallel terms ({listing(frame.nonparallel_names)}) touch within the data: the "
+        "estimate is on the boundary, where standard errors and tests do not hold. Make fewer terms "
+        "nonparallel, or use family='sequential', whose curves cannot cross."
+    )
+
+
+def check_range(frame: ModelFrame, flat: Any) -> None:
+    """Estimates are stated where every scale term is zero, which may be beyond floating point."""
+    if frame.scales:
+        by_term = frame.problem.unflatten(flat).scale * np.asarray(frame.problem.rows.W).mean(0)
+        if np.abs(by_term.sum(-1)).max() > _MOST_LOG_STRETCH:
+            name = frame.scales.names[np.abs(by_term).reshape(-1, by_term.shape[-1]).max(0).argmax()]
+            raise InputError(
+                f"The scale term '{name}' lies so far from zero that the thresholds there are out of range. "
+                "Write it as center(...) in `scale`."
+            )
+
+
+def _vanishing_scales(frame: ModelFrame, solution: mle.Solution) -> list[str]:
+    """The scale terms that the search has driven furthest, if they leave some rows next to no noise."""
+    W = np.asarray(frame.problem.rows.W)
+    reach = np.abs(solution.search.params.scale) * np.ptp(W, axis=0)
+    if solution.converged or not reach.max(initial=0) > 2:
+        return []
+    return [name for name, value in zip(frame.scale_names, reach, strict=True) if value > reach.max() / 2]
+
+
+def _scale_failure(names: list[str]) -> str:
+    return f"The likelihood keeps rising as {listing(names)} takes some rows' scale to zero or infinity"
+
+
+def explain_failure(frame: ModelFrame, solution: mle.Solution) -> FitError:
+    status, iterations = Status(int(solution.status)), int(solution.iterations)
+    if status == Status.INACCURATE:
+        return FitError(
+            "The groups are too small for mle to integrate these random effects out: the best affordable rule is about "
+            f"{solution.integration_error:.1f} standard errors off. Fit by gibbs, which needs no such rule."
+        )
+    if columns := _separating_columns(frame):
+        return FitError(
+            f"There is separation: {listing(columns)} predicts the level perfectly for some rows, so the "
+            "maximum-likelihood estimate is infinite. Fit by gibbs, whose prior keeps it finite, or remove or merge it."
+        )
+    if names := _vanishing_scales(frame, solution):
+        return FitError(f"{_scale_failure(names)}. Remove that term from `scale`, or fit by gibbs.")
+    require_filled_levels(frame)
+    if names := _uninformed(frame):
+        return FitError(f"The data say nothing about {listing(names)}. Make that term parallel, or merge levels.")
+    reasons = {
+        Status.ITERATION_LIMIT: f"reached its limit after {iterations} iterations; raise `max_iterations`",
+        Status.NOT_FINITE: "found no finite likelihood to start from; look for huge offsets",
+    }
+    reason = reasons.get(status, "found the likelihood flat in some direction; simplify the model")
+    return FitError(f"mle has not converged: it {reason}, or fit by gibbs.")
+
+
+def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
+    """Refuses a posterior that is improper, and unless `quiet` warns of one that only the prior holds."""
+    problem, priors = frame.problem, frame.problem.priors
+    ends = (frame.levels[0], frame.levels[-1])
+    loose = [level for level in frame.empty_levels if level in ends or not problem.ordered]
+    if loose and isinstance(priors.thresholds, Flat) and not problem.num_tied:
+        raise InputError(
+            f"No observation is at level {listing(loose)}, so flat thresholds give an improper posterior. "
+            "Use the default prior."
+        )
+    if not quiet:
+        check_groups(frame, strict=False)
+    slopes = frame.slope_names + frame.scale_names
+    own = {slopes[j]: prior for j, prior in zip(priors.positions, priors.single, strict=True)}
+    flat_scales = {name for name in frame.scale_names if isinstance(own.get(name, priors.scale), Flat)}
+    if flat_scales and flat_scales & set(names := _vanishing_scales(frame, to_host(mle.fit(frame.merged[0])))):
+        raise FitError(f"{_scale_failure(names)}, so a flat prior gives an improper posterior. Use a proper one.")
+    overlap = problem.num_slopes > _MANY_SLOPES and mle.fit(frame.merged[0].with_factors(())).converged
+    columns, uninformed = ([], []) if overlap else (_separating_columns(frame), _uninformed(frame))
+    if not columns + uninformed:
+        return
+
+    affected = [name for name in slopes if name in columns + uninformed or name.rpartition("[")[0] in columns]
+    cause = f"There is separation: {listing(columns)} predicts the level perfectly for some rows"
+    if not columns:
+        cause = f"The data say nothing about {listing(uninformed)}"
+    if any(isinstance(own.get(name, priors.coef), Flat) for name in affected):
+        raise FitError(f"{cause}, so a flat prior gives an improper posterior. Use a proper one.")
+    if not quiet:
+        warn(f"{cause}, so the size of that effect comes from the prior. Choose one with `priors`.")
+
+
+def _separating_columns(frame: ModelFrame) -> list[str]:
+    from jaxord.mle.separation import separating_columns  # scipy.optimize is slow to import
+
+    names = frame.parallel_names + frame.nonparallel_names
+    return [names[j] for j in separating_columns(frame.merged[0])] if names else []
+
+
+def _uninformed(frame: ModelFrame) -> list[str]:
+    """Nonparallel coefficients that the rows at their cutpoint cannot tell from its threshold or each other."""
+    problem, found = frame.merged[0], []
+    Z, y, used = np.asarray(problem.rows.Z), np.asarray(problem.y), np.asarray(problem.weights) > 0
+    for k, cutpoint in enumerate(frame.cutpoints if Z.shape[1] and not problem.num_tied else ()):
+        rows = Z[used & (y >= k) & ((y <= k + 1) | (problem.family == "sequential"))]
+        centered = (rows - rows[:1]) / Z.std(0)
+        pivots = np.zeros(Z.shape[1])
+        pivots[: min(centered.shape)] = np.abs(np.diag(np.linalg.qr(centered, mode="r")))
+        found += [f"{frame.nonparallel_names[j]}[{cutpoint}]" for j in np.flatnonzero(pivots < 1e-7)]
+    return found

@@ -1,0 +1,79 @@
+"""Runs `mle` on a model frame, and turns its status into messages."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+from scipy.linalg import block_diag
+
+from jaxord import mle
+from jaxord.core.status import Status
+from jaxord.errors import InputError
+from jaxord.fitting import estimability
+from jaxord.fitting.refitting import Settings
+from jaxord.fitting.sandwich import design_errors
+from jaxord.frames import ModelFrame
+from jaxord.mle.empty_levels import Vacancies
+from jaxord.runtime.tracing import to_host
+from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.propagation import Asymptotic
+
+
+def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = None) -> tuple[Asymptotic, dict[str, Any]]:
+    priors = frame.priors if options.get("penalized") else {}
+    if priors:
+        refuse_survey(frame, "A penalty")
+    if not (frame.problem.num_tied or "thresholds" in priors):
+        estimability.require_filled_levels(frame)
+    if "sd" not in priors:
+        estimability.check_groups(frame, strict=True)
+    # A penalty on the levels' shares is stated at the typical row, as it is for the samplers.
+    problem = (frame.merged_with_typical if priors else frame.merged[0]).with_spare_groups()
+    solution = to_host(mle.fit(problem.sharded(mesh), **options))
+    if frame.empty_levels and "thresholds" not in priors and Vacancies.of(problem).any:
+        estimability.require_filled_levels(frame)
+    if not solution.converged:
+        raise estimability.explain_failure(frame, solution)
+    estimability.check_range(frame, solution.params.flatten())
+    if solution.status == Status.BOUNDARY:
+        estimability.warn_of_boundary(frame, solution.params)
+    stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": int(solution.nodes)}
+    stats |= {"position": solution.search.position, "penalized": bool(priors)}
+    if frame.survey is not None:
+        errors, stats["errors"] = design_errors(frame, frame.survey, solution.params.flatten(), Settings.of(stats))
+        return errors, stats
+    effects, roots = (
+        frame.problem.without_spares(part, 0) for part in (solution.params.effects, solution.effect_roots)
+    )
+    root = _joint_root(solution._replace(effect_roots=roots))
+    return Asymptotic(solution.params._replace(effects=effects).flatten(effects=True), root), stats
+
+
+def refuse_survey(frame: ModelFrame, wanted: str) -> None:
+    if frame.survey is not None:
+        raise InputError(
+            f"{wanted} does not allow for a Survey's design, and would take its weights for counts. "
+            "A survey is fitted by plain mle, whose summary, predictions and contrasts have design-based errors."
+        )
+
+
+def require_maximum_likelihood(frame: ModelFrame, stats: Mapping[str, Any], wanted: str) -> None:
+    """For what rests on the height of a real likelihood at its maximum."""
+    refuse_survey(frame, f"`{wanted}`")
+    if stats.get("penalized"):
+        raise InputError(f"`{wanted}` needs the maximum of the likelihood itself; fit with penalized=False.")
+
+
+def _joint_root(solution: Any) -> Floats:
+    """For the parameters and the effects, without a column for every group.
+
+    Groups share a few columns for their own errors, with random signs. Any one row of data then
+    gets its exact variance, and an average over groups an unbiased estimate of it.
+    """
+    count, signs, blocks = solution.cov_root.shape[1], np.random.default_rng(0), []
+    moves = [solution.cov_root, *(part[..., :count].reshape(-1, count) for part in solution.effect_roots)]
+    for part in solution.effect_roots:
+        own = part[..., count:, None] * signs.choice([-0.25, 0.25], (len(part), 1, 1, 16))
+        blocks.append(own.reshape(part.shape[0] * part.shape[1], -1))
+    return np.hstack([np.vstack(moves), block_diag(np.zeros((len(solution.cov_root), 0)), *blocks)])

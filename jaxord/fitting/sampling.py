@@ -1,0 +1,72 @@
+"""Runs a sampler and checks its draws."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jax import Array
+from jax.sharding import Mesh
+
+from jaxord import gibbs
+from jaxord.core.problem import Problem
+from jaxord.errors import check_count
+from jaxord.fitting.estimability import check_range
+from jaxord.frames import ModelFrame
+from jaxord.frames.validation.limits import check_output
+from jaxord.gibbs.prior import run_prior
+from jaxord.report.progress import progress_bar
+from jaxord.runtime.tracing import to_host
+from jaxord.uncertainty.diagnostics import check_run
+from jaxord.uncertainty.propagation import Draws, draws_of
+
+_MOST_EFFECT_VALUES, _LEAST_EFFECT_DRAWS = 50_000_000, 100
+
+
+def check_size(problem: Problem, draws: int, chains: int, thin_effects: int | None = None) -> int:
+    """Returns `thin_effects`, which by default keeps the random effects to about 400 MB."""
+    check_count("draws", draws, 1)
+    check_count("chains", chains, 1)
+    if thin_effects is None:
+        wanted = -(-draws * chains * problem.num_effects // _MOST_EFFECT_VALUES)
+        thin_effects = max(min(wanted, draws * chains // _LEAST_EFFECT_DRAWS), 1)
+    check_count("thin_effects", thin_effects, 1)
+    values = chains * (draws * problem.num_params + -(-draws // thin_effects) * problem.num_effects)
+    check_output(values, "Draw fewer, or raise `thin_effects`." if problem.factors else "Draw fewer.")
+    return thin_effects
+
+
+def sample(
+    frame: ModelFrame,
+    method: str,
+    key: Array,
+    draws: int,
+    chains: int,
+    progress: bool | None,
+    options: dict[str, Any],
+    mesh: Mesh | None = None,
+) -> tuple[Draws, dict[str, Any]]:
+    result, stats = draw(frame.merged_with_typical.sharded(mesh), method, key, draws, chains, progress, options)
+    flat = result.head(len(frame.names)).flat
+    check_range(frame, flat)
+    check_run(frame.names, method, flat, stats)
+    return result, stats
+
+
+def draw(
+    problem: Problem, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
+) -> tuple[Draws, dict[str, Any]]:
+    options = options | {"thin_effects": check_size(problem, draws, chains, options.get("thin_effects"))}
+    run, target = _sampler(problem if method == "albert-chib" else problem.with_spare_groups(), method)
+    with progress_bar(method, progress) as report:
+        params, info = to_host(run(key, target, draws, chains, progress=report, **options))
+    params = params._replace(effects=problem.without_spares(params.effects, -2))
+    return draws_of(params, options["thin_effects"]), info._asdict()
+
+
+def _sampler(problem: Problem, method: str) -> tuple[Callable[..., Any], Any]:
+    if method == "nuts":
+        from jaxord import nuts  # NumPyro is slow to import
+
+        return nuts.run, problem
+    if method == "albert-chib":
+        return gibbs.run, gibbs.albert_chib(problem)
+    return (run_prior, problem) if method == "prior" else (gibbs.run, gibbs.blocked(problem))

@@ -1,0 +1,1 @@
+"""A user's frame and its columns, before any formula is applied."""

@@ -1,0 +1,1 @@
+"""The default sampler: Metropolis-within-Gibbs, with the latent values integrated out."""

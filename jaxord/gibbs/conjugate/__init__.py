@@ -1,0 +1,1 @@
+"""Albert and Chib's data-augmentation sampler, and its conjugate steps."""

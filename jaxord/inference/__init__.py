@@ -1,0 +1,1 @@
+"""What the engines share: standard predictors, coordinates, Newton's method, the posterior and chains."""

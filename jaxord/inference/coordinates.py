@@ -1,0 +1,80 @@
+"""Unconstrained coordinates for samplers: a position is one flat vector of real numbers.
+
+Ordered thresholds become the threshold nearest the median and the logs of the free gaps. Starting
+from the middle keeps a rare end level from dragging every other threshold along with it.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.groups import split
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.core.structure import ties
+from jaxord.inference.ordering import least_gaps
+
+
+class Coordinates(NamedTuple):
+    anchor: Array
+    """Which threshold is kept as it is."""
+    sharpness: Array
+    """Per gap, one over the posterior SD of its log.
+
+    With nonparallel terms a gap must exceed a least value m. Coordinate u gives the gap
+    (m**a + exp(u)**a) ** (1 / a): plain exp(u) a few SDs clear of m, and never below m.
+    """
+    center: Array
+    """Per gap, the coordinate at the mode. Around it the log is bent into a cube root, which takes
+    the skew out of a gap's gamma-like posterior."""
+
+    def to_params(self, problem: Problem, position: Array) -> tuple[Params, Array]:
+        """The parameters, and the log-Jacobian: -inf where rounding has merged two thresholds."""
+        params = problem.unpack(position)[0]
+        if not problem.ordered:
+            return params, jnp.zeros((), position.dtype)
+        x = split(position, [1, problem.num_free_cuts - 1])[1] - self.center
+        curve = jnp.sqrt(2.25 + x * x)
+        log_gaps, log_jacobian = self.center + x - (curve - 1.5) / 2, jnp.log1p(-x / curve / 2)
+        if problem.can_cross:
+            log_share = jax.nn.log_sigmoid(self.sharpness * (log_gaps - _log_least_gaps(problem, params)))
+            log_gaps, log_jacobian = log_gaps - log_share / self.sharpness, log_jacobian + log_share
+        gaps = jnp.exp(log_gaps)
+        if problem.num_tied:
+            gaps = gaps[ties(problem.structure, problem.num_levels - 1)]
+        thresholds = position[0] + self._from_anchor(gaps)
+        distinct = (jnp.diff(thresholds) > 0).all() & jnp.isfinite(thresholds).all()
+        return params._replace(thresholds=thresholds), jnp.where(distinct, (log_gaps + log_jacobian).sum(), -jnp.inf)
+
+    def to_position(self, problem: Problem, params: Params) -> Array:
+        """Undoes `to_params`."""
+        free, cuts = problem.narrow(params.fixed.flatten()), problem.num_free_cuts
+        if not problem.ordered:
+            return free
+        v = self.log_gaps(problem, params) - self.center - 0.75
+        x = (4 * v + jnp.sqrt(4 * v * v + 6.75)) / 3
+        return jnp.concatenate(
+            [params.thresholds[self.anchor, None], self.center + x, split(free, [cuts, free.size])[1]]
+        )
+
+    def log_gaps(self, problem: Problem, params: Params) -> Array:
+        """The gaps' coordinates before the bend."""
+        log_gaps = jnp.log(jnp.diff(params.thresholds[: problem.num_free_cuts]))
+        if not problem.can_cross:
+            return log_gaps
+        closeness = self.sharpness * (_log_least_gaps(problem, params) - log_gaps)
+        return log_gaps + jnp.log(-jnp.expm1(closeness)) / self.sharpness
+
+    def _from_anchor(self, gaps: Array) -> Array:
+        """Sums outwards in both directions, so that a huge end gap costs the middle no digits."""
+        above = jnp.arange(gaps.size) >= self.anchor
+        rising = jnp.cumsum(jnp.where(above, gaps, 0))
+        falling = jax.lax.cumsum(jnp.where(above, 0, gaps), reverse=True)
+        return jnp.pad(rising, (1, 0)) - jnp.pad(falling, (0, 1))
+
+
+def _log_least_gaps(problem: Problem, params: Params) -> Array:
+    # Centred predictors never give a negative value, but equal slopes give zero.
+    return jnp.log(jnp.maximum(least_gaps(problem, params.nonparallel[:, : problem.num_free_cuts]), 1e-18))

@@ -1,0 +1,193 @@
+"""The log-likelihood's gradient and Hessian, from per-row derivatives and matrix products.
+
+Row i meets cut k at u_ik = V_i @ A[:, k] - X_i @ coef, where V = [1, -Z] and A stacks the
+thresholds on the nonparallel coefficients, and the link sees t_ik = u_ik / exp(W_i @ scale).
+Everything below is the chain rule for that.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.core.likelihood import block_size, cells_per_row, log_likelihood, predictors, sum_over_blocks
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.core.rows import Rows
+from jaxord.distributions.families import RowDerivatives
+from jaxord.distributions.ordinal import look_up
+
+# Up to this many cuts, a product with indicators beats a scatter.
+_FEW_CUTS = 12
+
+
+class Expansion(NamedTuple):
+    """A function's value, gradient and Hessian at one point."""
+
+    value: Array
+    gradient: Array
+    hessian: Array
+
+    def plus(self, other: "Expansion", weight: Array | float = 1.0) -> "Expansion":
+        return Expansion(*(mine + weight * theirs for mine, theirs in zip(self, other, strict=True)))
+
+    def narrowed(self, problem: Problem) -> "Expansion":
+        """In the free parameters."""
+        return Expansion(self.value, problem.narrow(self.gradient), problem.narrow(problem.narrow(self.hessian).T))
+
+    @staticmethod
+    def of(function: Callable[[Array], Array], point: Array) -> "Expansion":
+        """By automatic differentiation, for functions that never see the rows."""
+        (value, gradient), along = jax.linearize(jax.value_and_grad(function), point)
+        return Expansion(value, gradient, jax.vmap(along)(jnp.eye(point.size, dtype=point.dtype))[1])
+
+
+class _ScaleDerivatives(NamedTuple):
+    """Of each row's weighted log-probability in its log scale."""
+
+    gradient: Array
+    curvature: Array
+    with_cuts: Array
+    """(rows, m): the mixed derivative with each u_ik."""
+
+
+def cut_design(rows: Rows) -> Array:
+    return jnp.concatenate([jnp.ones_like(rows.offset)[:, None], -rows.Z], 1)
+
+
+def _by_cut(cut: Array | None, values: Array, columns: Array, cuts: int) -> Array:
+    """(cuts, r): the sum over rows of (rows, m) `values` times (rows, r) `columns`, for each cut."""
+    if cut is not None:
+        if cuts > _FEW_CUTS and jax.default_backend() == "cpu":
+            return jnp.zeros((cuts, columns.shape[1]), values.dtype).at[cut].add(values[..., None] * columns[:, None])
+        index = jnp.arange(cuts, dtype=cut.dtype)
+        parts = (jnp.where(cut[:, j, None] == index, values[:, j, None], 0) for j in range(cut.shape[1]))
+        values = sum(parts, jnp.zeros((), values.dtype))
+    return values.T @ columns
+
+
+def _outer(left: Array, right: Array) -> Array:
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+
+
+def assemble_gradient(rows: Rows, cut: Array | None, gradient: Array, cuts: int) -> Params:
+    """Carries weighted derivatives in u_ik back to the parameters."""
+    by_cut = _by_cut(cut, gradient, cut_design(rows), cuts).T
+    return Params(by_cut[0], -gradient.sum(1) @ rows.X, by_cut[1:])
+
+
+def assemble_hessian(rows: Rows, parts: RowDerivatives, cuts: int, scale: _ScaleDerivatives | None = None) -> Array:
+    """Carries weighted second derivatives in u_ik, and in the log scale, back to the parameters."""
+    V, X = cut_design(rows), rows.X
+    r, pairs = V.shape[1], _outer(V, V)
+
+    def band(cut: Array | None, values: Array, k: int) -> Array:
+        blocks = _by_cut(cut, values, pairs, cuts).reshape(cuts, r, r)
+        return jnp.einsum("kab,kl->akbl", blocks, jnp.eye(cuts, k=k, dtype=V.dtype)).reshape(r * cuts, -1)
+
+    def with_cuts(values: Array, columns: Array) -> Array:
+        mixed = _by_cut(parts.cut, values, _outer(V, columns), cuts).reshape(cuts, r, columns.shape[1])
+        return mixed.transpose(1, 0, 2).reshape(r * cuts, columns.shape[1])
+
+    among_cuts = band(parts.cut, parts.curvature, 0)
+    if parts.cut is not None and parts.coupling is not None:
+        above = band(parts.cut[:, :1], parts.coupling[:, None], 1)
+        among_cuts += above + above.T
+    if parts.factors is not None:
+        left, right = (_outer(V, part) for part in parts.factors)
+        above = jnp.where(np.tile(~np.tri(cuts, dtype=bool), (r, r)), left.T @ right, 0)
+        among_cuts += above + above.T
+    with_eta = parts.hessian_times(jnp.ones_like(parts.gradient))
+    mixed, among_coef = -with_cuts(with_eta, X), X.T @ (with_eta.sum(1)[:, None] * X)
+
+    # In the flat order, `coef` stands between the thresholds and the nonparallel coefficients.
+    first, rest = slice(cuts), slice(cuts, None)
+    hessian = jnp.block(
+        [
+            [among_cuts[first, first], mixed[first], among_cuts[first, rest]],
+            [mixed[first].T, among_coef, mixed[rest].T],
+            [among_cuts[rest, first], mixed[rest], among_cuts[rest, rest]],
+        ]
+    )
+    if scale is None:
+        return hessian
+    W, mixed = rows.W, with_cuts(scale.with_cuts, rows.W)
+    mixed = jnp.concatenate([mixed[first], -X.T @ (scale.with_cuts.sum(1)[:, None] * W), mixed[rest]])
+    return jnp.block([[hessian, mixed], [mixed.T, W.T @ (scale.curvature[:, None] * W)]])
+
+
+def _weighted_derivatives(
+    problem: Problem, rows: Rows, params: Params
+) -> tuple[Array, RowDerivatives, _ScaleDerivatives | None]:
+    family, link = look_up(problem.family, problem.link)
+    eta, cuts, scale = predictors(rows, params)
+    log_prob, t, parts = family.derivatives(link, rows.y, eta, cuts, scale)
+    parts = parts.rescaled(rows.weights, rows.weights)
+    if isinstance(scale, float):
+        return log_prob, parts, None
+    bent = parts.gradient + parts.hessian_times(t)
+    in_scale = _ScaleDerivatives(-(parts.gradient * t).sum(1), (bent * t).sum(1), -bent / scale[:, None])
+    return log_prob, parts.rescaled(1 / scale, 1 / (scale * scale)), in_scale
+
+
+def _gradient(problem: Problem, rows: Rows, parts: RowDerivatives, scale: _ScaleDerivatives | None) -> Array:
+    gradient = assemble_gradient(rows, parts.cut, parts.gradient, problem.num_levels - 1)
+    return (gradient if scale is None else gradient._replace(scale=scale.gradient @ rows.W)).flatten()
+
+
+def eta_derivatives(problem: Problem, params: Params) -> tuple[Array, Array, Array]:
+    """Each row's weighted log-probability, its derivative in eta, and minus its second derivative.
+
+    If some random terms act on the log scale, the last two are (rows, q) and (rows, q, q): in eta or in
+    the log scale, whichever each term moves.
+    """
+    rows = problem.rows
+    log_prob, parts, scale = _weighted_derivatives(problem, rows, params)
+    slope, curvature = -parts.gradient.sum(1), -parts.hessian_times(jnp.ones_like(parts.gradient)).sum(1)
+    if rows.scale_design is not None and scale is not None:
+        moves_scale = np.repeat([0, 1], [rows.designs[0].shape[1], rows.scale_design.shape[1]])
+        slope = jnp.stack([slope, scale.gradient], 1)[:, moves_scale]
+        curvature = jnp.stack([curvature, scale.with_cuts.sum(1), -scale.curvature], 1)
+        curvature = curvature[:, moves_scale[:, None] + moves_scale]
+    return log_prob * problem.weights, slope, curvature
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def sampling_likelihood(problem: Problem, params: Params, batch: int) -> Array:
+    """`log_likelihood` with a faster derivative, in the fixed parameters only.
+
+    `batch` is the size of any `vmap` around the call, to size the blocks of rows.
+    """
+    return log_likelihood(problem, params, block_size(batch * cells_per_row(problem)))
+
+
+@sampling_likelihood.defjvp
+def _sampling_likelihood_jvp(
+    batch: int, primals: tuple[Problem, Params], tangents: tuple[Problem, Params]
+) -> tuple[Array, Array]:
+    problem, params = primals
+
+    def of_block(rows: Rows) -> tuple[Array, Array]:
+        log_prob, parts, scale = _weighted_derivatives(problem, rows, params)
+        return log_prob @ rows.weights, _gradient(problem, rows, parts, scale)
+
+    value, gradient = sum_over_blocks(of_block, problem, block_size(4 * batch * cells_per_row(problem)))
+    return value, gradient @ tangents[1].flatten()
+
+
+def expand_likelihood(problem: Problem, free: Array) -> Expansion:
+    """Of a model without random effects, in its free parameters."""
+    params = problem.unpack(free)[0]
+
+    def of_block(rows: Rows) -> Expansion:
+        log_prob, parts, scale = _weighted_derivatives(problem, rows, params)
+        hessian = assemble_hessian(rows, parts, problem.num_levels - 1, scale)
+        return Expansion(log_prob @ rows.weights, _gradient(problem, rows, parts, scale), hessian)
+
+    # Each block builds a whole Hessian, so it needs enough rows to pay for one.
+    block = max(block_size(4 * cells_per_row(problem)), 8 * problem.num_params)
+    return sum_over_blocks(of_block, problem, block).narrowed(problem)

@@ -1,0 +1,69 @@
+"""The likelihood with the random effects integrated out: adaptive quadrature, or Laplace's approximation."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxord.core.covariance import Effects, Roots, with_effects
+from jaxord.core.likelihood import row_log_probs
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.distributions.numerics import epsilon
+from jaxord.inference.derivatives import Expansion
+from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes, group_sums, no_effects
+from jaxord.inference.mixed.quadrature import integrate_groups
+from jaxord.inference.mixed.several import log_marginals_of_several
+
+
+def log_marginals(
+    problem: Problem, params: Params, roots: Roots, modes: Effects, nodes: int, order: int = 1
+) -> list[Array]:
+    """The log marginal likelihood, shared out among each factor's groups. Its first `order` derivatives are exact."""
+    log_prob, gradient, curvature = expand_effects(problem, params, roots, modes)
+    # A Newton step from the mode goes nowhere, but carries the mode's derivatives.
+    fixed = Precision.of(problem, *jax.lax.stop_gradient((roots, curvature)))
+    for _ in range(order):
+        modes = jax.tree.map(jnp.add, modes, jax.lax.stop_gradient(fixed).solve(problem, gradient))
+        log_prob, gradient, curvature = expand_effects(problem, params, roots, modes)
+
+    if nodes == 1:
+        volumes = Precision.of(problem, roots, curvature).log_volumes(problem)
+        shares = [volume - jnp.square(u).sum(1) / 2 for volume, u in zip(volumes, modes, strict=True)]
+        return [shares[0] + group_sums(problem, 0, log_prob), *shares[1:]]
+
+    if len(problem.factors) > 1:
+        return log_marginals_of_several(problem, params, roots, modes, curvature, nodes)
+
+    def log_joint(u: Array) -> Array:
+        return group_sums(problem, 0, problem.weights * row_log_probs(problem, with_effects(params, roots, (u,))))
+
+    return [integrate_groups(log_joint, modes[0], Precision.of(problem, roots, curvature, upright=True).spread, nodes)]
+
+
+def expand_marginal(
+    problem: Problem, free: Array, to_roots: Callable[[Array], Roots], nodes: int, order: int = 1
+) -> Expansion:
+    """In the free parameters: an exact gradient, and its differences for a Hessian."""
+    copies = [
+        1.0 if problem.rows.copies is None else jax.ops.segment_max(problem.rows.copies, codes, factor.size).clip(0)
+        for codes, factor in zip(problem.rows.codes, problem.factors, strict=True)
+    ]
+
+    def total(free: Array, start: Effects) -> tuple[Array, Effects]:
+        params, rest = problem.unpack(free)
+        roots = to_roots(rest)
+        modes = find_modes(problem, params, roots, start)
+        shares = log_marginals(problem, params, roots, modes, nodes, order)
+        return jnp.stack([(count * share).sum() for count, share in zip(copies, shares, strict=True)]).sum(), modes
+
+    def visit(start: Effects, point: Array) -> tuple[Effects, tuple[Array, Array]]:
+        (value, modes), gradient = jax.value_and_grad(total, has_aux=True)(point, start)
+        return modes, (value, gradient)
+
+    step = epsilon(free) ** 0.42
+    points = free + step * jnp.eye(free.size + 1, free.size, dtype=free.dtype)
+    values, gradients = jax.lax.scan(visit, no_effects(problem), points)[1]
+    hessian = (gradients[:-1] - gradients[-1]) / step
+    return Expansion(values[-1], gradients[-1], (hessian + hessian.T) / 2)

@@ -1,0 +1,125 @@
+"""Damped Newton ascent, and a verdict on where it stopped."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import cho_solve
+
+from jaxord.core.status import Status
+from jaxord.distributions.numerics import epsilon
+from jaxord.inference.derivatives import Expansion
+from jaxord.runtime.tracing import replace_if
+
+MAX_ITERATIONS = 200
+
+
+class Ascent(NamedTuple):
+    position: Array
+    expansion: Expansion
+    step: Array
+    """The full Newton step from `position`."""
+    root: Array
+    """Lower Cholesky factor of minus the Hessian, repaired if that is not positive definite."""
+    concave: Array
+    length: Array
+    """The share of `step` to try next."""
+    level_steps: Array
+    """Steps in a row that promised no gain."""
+    iterations: Array
+    last_gain: Array
+    """What the step before this one promised."""
+
+
+def maximize(
+    expand: Callable[[Array], Expansion],
+    start: Array,
+    size: Array,
+    max_iterations: int = MAX_ITERATIONS,
+    exact: bool = True,
+    unit: Array | float = 1.0,
+) -> Ascent:
+    """Climbs from `start`. `size` is the scale of the objective: the number of units.
+
+    Unless `exact`, it stops about a hundredth of a standard error from the top, where one unit weighs `unit`.
+    """
+    eps = epsilon(start)
+
+    def going(state: Ascent) -> Array:
+        started_badly = (state.iterations > 0) & ~jnp.isfinite(state.expansion.value)
+        # Under separation the gain vanishes while the steps do not: stop soon after.
+        done = (state.level_steps > 3) | ((state.level_steps > 0) & _has_settled(state))
+        if not exact:
+            # While a remote row is being passed, the gain is small too, but it falls only by e at each step.
+            gain = state.expansion.gradient @ state.step / unit
+            done = (state.iterations > 0) & (gain < 1e-4) & ((gain < state.last_gain / unit / 10) | (gain < eps))
+        return ~(done | started_badly) & (state.iterations < max_iterations)
+
+    def climb(state: Ascent) -> Ascent:
+        position = state.position + state.length * state.step
+        trial = expand(position)
+        rounding = 16 * eps * (size + jnp.abs(trial.value))
+        better = (trial.value >= state.expansion.value - rounding) & jnp.isfinite(trial.hessian).all()
+        root, concave = factor_information(jnp.where(better, -trial.hessian, jnp.eye(start.size, dtype=start.dtype)))
+        step = cho_solve((root, True), trial.gradient)
+        level = trial.gradient @ step < eps**0.75 * size
+        # Far from the mode a Newton step can be huge, and halving it back takes long.
+        length = jnp.minimum(1, (4 + jnp.abs(position).max()) / jnp.abs(step).max())
+        count, last_gain = state.iterations + 1, state.expansion.gradient @ state.step
+        moved = Ascent(position, trial, step, root, concave, length, level * (state.level_steps + 1), count, last_gain)
+        stayed = state._replace(length=state.length / 2, iterations=count)
+        chosen: Ascent = jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
+        return chosen
+
+    # The first pass takes a step of zero, so that `expand` is compiled once.
+    vector, matrix = jnp.zeros_like(start), jnp.zeros((start.size,) * 2, start.dtype)
+    unknown = Expansion(jnp.full((), -jnp.inf, start.dtype), vector, matrix)
+    zero = jnp.zeros((), jnp.int32)
+    first = Ascent(
+        start, unknown, vector, matrix, jnp.asarray(False), jnp.ones((), start.dtype), zero, zero, vector.sum()
+    )
+    return jax.lax.while_loop(going, climb, first)
+
+
+def factor_information(information: Array) -> tuple[Array, Array]:
+    """The Cholesky factor, and whether there was one. If not, curvatures of the wrong sign are turned round.
+
+    A ridge would do, but it also shortens the step in every direction that is fine.
+    """
+    known, eps = jax.lax.stop_gradient(information), epsilon(information)
+    concave = ~jnp.isnan(jnp.linalg.cholesky(known)).any()
+
+    def repair(known: Array) -> Array:
+        diagonal = jnp.abs(jnp.diag(known))
+        scale = jnp.sqrt(diagonal + eps * diagonal.max() + eps**2)
+        values, vectors = jnp.linalg.eigh(known / jnp.outer(scale, scale))
+        vectors *= scale[:, None]
+        repaired: Array = (vectors * jnp.maximum(jnp.abs(values), eps**0.5)) @ vectors.T
+        return repaired
+
+    return jnp.linalg.cholesky(jnp.where(concave, information, replace_if(~concave, repair, known))), concave
+
+
+def _has_settled(state: Ascent, count: int | None = None) -> Array:
+    return jnp.all((jnp.abs(state.step) <= epsilon(state.step) ** 0.45 * (1 + jnp.abs(state.position)))[:count])
+
+
+def verdict(state: Ascent, least_information: Array, count: int) -> Array:
+    """A `Status` from the gradient and the curvature at the end, whatever made the loop stop.
+
+    The parameters must be on a standard scale. A small gradient alone proves nothing: it also
+    vanishes on the way to infinity. Only the first `count` parameters have to be pinned down,
+    each by more than `least_information`, the noise in the Hessian.
+    """
+    level = state.level_steps > 0
+    concave = state.concave | (count < state.position.size)
+    informed = concave & (jnp.diag(state.root)[:count].min() ** 2 > least_information)
+    outcomes = {
+        Status.NOT_FINITE: ~jnp.isfinite(state.expansion.value),
+        Status.ITERATION_LIMIT: ~level,
+        Status.SEPARATION: concave & ~_has_settled(state, count),
+        Status.SINGULAR: ~informed,
+    }
+    return jnp.select(list(outcomes.values()), [int(code) for code in outcomes], int(Status.CONVERGED))

@@ -1,0 +1,47 @@
+"""The region where a cumulative model's cuts are in order at every row of the data."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.inference.derivatives import Expansion, cut_design
+
+
+def least_gaps(problem: Problem, nonparallel: Array) -> Array:
+    """How far apart adjacent thresholds must be for no row's cuts to cross."""
+    return (problem.rows.Z @ jnp.diff(nonparallel)).max(0)
+
+
+def expand_barrier(problem: Problem, params: Params) -> Expansion:
+    """Sums, over the free gaps, the log of their harmonic mean over the rows; in the free parameters.
+
+    It is concave, and falls like the log of the smallest gap, however many rows there are. Without
+    nonparallel terms it is the sum of the log gaps. Outside the region it is NaN.
+    """
+    rows, cuts, free = problem.rows, problem.num_levels - 1, problem.num_free_cuts
+    if not problem.can_cross:
+        rows = jax.tree.map(lambda part: part[:1], rows)
+    V = cut_design(rows)
+    gaps = V @ jnp.diff(jnp.concatenate([params.thresholds[None], params.nonparallel])[:, :free])
+    inverse = jnp.where(gaps > 0, 1 / gaps, jnp.nan)
+    total = inverse.sum(0)
+    pull = inverse * inverse / total
+
+    # Derivatives in the differences of adjacent columns of [thresholds; nonparallel].
+    gradient = V.T @ pull
+    blocks = jnp.einsum("ak,bk->kab", gradient, gradient) - 2 * jnp.einsum("ik,ia,ib->kab", pull * inverse, V, V)
+    difference = jnp.diff(jnp.eye(free, cuts, dtype=V.dtype), axis=0)
+    gradient = (gradient @ difference).ravel()
+    # Transposed differences, not products with `difference`: those would be cubic in the levels.
+    spread = jnp.pad(jnp.einsum("kab,km->akbm", blocks, difference), [(0, 0), (1, cuts - free + 1), (0, 0), (0, 0)])
+    hessian = -jnp.diff(spread, axis=1).reshape(gradient.size, -1)
+
+    # `coef` and `scale` have no say in the gaps.
+    place = np.delete(np.arange(cuts + problem.num_slopes), slice(cuts, cuts + params.coef.size))
+    zeros = jnp.zeros((problem.num_params,) * 2, V.dtype)
+    return Expansion(
+        -jnp.log(total / len(V)).sum(), zeros[0].at[place].set(gradient), zeros.at[np.ix_(place, place)].set(hessian)
+    ).narrowed(problem)

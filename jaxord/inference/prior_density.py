@@ -1,0 +1,142 @@
+"""A problem's log prior, with the defaults filled in. docs/priors.md gives the reasons for them."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.nn import logsumexp
+
+from jaxord.core.groups import split
+from jaxord.core.params import Params
+from jaxord.core.priors import Density, Dirichlet, MultivariateNormal, NestedDirichlet, Normal, Prior, StudentT
+from jaxord.core.problem import Problem
+from jaxord.distributions.links import LINKS
+from jaxord.distributions.ordinal import look_up
+from jaxord.inference.basis import Basis
+from jaxord.runtime.tracing import evolve, is_concrete
+
+DEFAULT_SPREAD = 2.5
+DEFAULT_LOG_SCALE_SD = 1.0
+
+
+def default_scale(link: str) -> float:
+    """The prior SD of the effect of moving a predictor by its own SD."""
+    return DEFAULT_SPREAD * LINKS[link].spread
+
+
+def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
+    """A Dirichlet under wide noise, worth at most five units however many levels there are."""
+    xp = counts.__array_namespace__()
+    concentration = min(1.0, 5 / counts.size)
+    scale = default_scale(link)
+    if family == "sequential":
+        # With many stages every hazard is small, and wide noise would move the thresholds as much as spread them.
+        scale -= (scale - LINKS[link].spread) * (1 - concentration**0.5)
+    # A lower value would let an empty level's width shrink beyond floating point.
+    empty, least = counts == 0, 0.5
+    each = xp.where(empty, max(concentration, least), concentration).astype(counts.dtype)
+    prior = Dirichlet(each, scale, "cauchit" if link == "cauchit" else "logit")
+    if concentration >= least or (is_concrete(counts) and empty.sum() < 2):
+        return prior
+    # Many such levels would outweigh a small sample, so together they count only as much as filled ones would.
+    return NestedDirichlet(prior, empty, xp.maximum(concentration * empty.sum(), least).astype(counts.dtype))
+
+
+def with_default_thresholds(problem: Problem) -> Problem:
+    if problem.priors.thresholds is not None:
+        return problem
+    prior = default_thresholds(problem.family, problem.link, problem.level_counts())
+    return evolve(problem, priors=evolve(problem.priors, thresholds=prior))
+
+
+def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Array, Array]:
+    """The log prior of the standard fixed parameters, less constants, as its normal part and the rest."""
+    assert problem.priors.thresholds is not None, "call with_default_thresholds first"
+    normal, other = stated_parts(problem, basis, standard)
+    if problem.num_scales:
+        # What is stated in the user's units needs the Jacobian of the stretch.
+        other += _num_stated(problem) * basis.log_stretch(standard)
+    if problem.ordered and problem.num_tied and isinstance(problem.priors.thresholds, Dirichlet):
+        other -= jnp.log(jnp.diff(standard.thresholds[: problem.num_free_cuts])).sum()
+    return normal + _log_defaults(problem, basis, standard), other
+
+
+def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Array, Array]:
+    """The same for the priors that the problem names, as densities in the user's units."""
+    priors, user = problem.priors, basis.to_user(standard)
+    values = split(user.flatten(), [problem.num_levels - 1, problem.num_fixed])[1]
+    terms: list[tuple[Prior | None, Array]] = [(priors.thresholds, user.thresholds)]
+    terms += [(prior, values[j : j + 1]) for j, prior in zip(priors.positions, priors.single, strict=True)]
+    for prior, start, end in (priors.coef, 0, problem.num_slopes), (priors.scale, problem.num_slopes, values.size):
+        shared = np.setdiff1d(np.arange(start, end), priors.positions)
+        if prior is not None and shared.size:
+            terms.append(
+                (_restricted(prior, shared - start), values[shared]) if priors.positions else (prior, values[start:end])
+            )
+
+    normal = other = jnp.zeros((), values.dtype)
+    for each, part in terms:
+        if isinstance(each, Dirichlet):
+            other += _dirichlet(problem, each, standard.thresholds)
+        elif isinstance(each, Normal | MultivariateNormal):
+            normal += each.log_density(part)
+        elif each is not None:
+            other += each.log_density(part)
+    return normal.astype(values.dtype), other.astype(values.dtype)
+
+
+def log_sd_prior(problem: Problem, basis: Basis, standard: Params, standard_sd: Array) -> Array:
+    if problem.priors.sd is None:
+        widths = np.full(problem.num_sds, default_scale(problem.link), standard_sd.dtype)
+        if problem.rows.scale_design is not None:
+            widths[problem.rows.designs[0].shape[1] :] = DEFAULT_LOG_SCALE_SD
+        return -jnp.square(standard_sd / widths).sum() / 2
+    # Under a user's prior the random terms are only rescaled, so each SD changes by one factor.
+    units = jnp.concatenate([jnp.diag(matrix) for matrix in basis.effect_maps(problem, standard)])
+    return (problem.priors.sd.log_density(units * standard_sd) + jnp.log(units).sum()).astype(standard_sd.dtype)
+
+
+def _log_defaults(problem: Problem, basis: Basis, standard: Params) -> Array:
+    priors, total = problem.priors, jnp.zeros((), standard.thresholds.dtype)
+    if priors.positions:
+        # Coefficients with a prior of their own count as zero: the rest get the default of the smaller model.
+        own = np.add(priors.positions, problem.num_levels - 1)
+        others = problem.unflatten(basis.unstretched(standard).flatten().at[own].set(0))
+        standard = Params(standard.thresholds, *basis.standard_slopes(others), basis.scale_mix @ others.scale)
+    if priors.coef is None:
+        total += _default_slopes(problem, standard.coef, standard.nonparallel)
+    if priors.scale is None and problem.num_scales:
+        total -= standard.scale @ standard.scale / (2 * DEFAULT_LOG_SCALE_SD**2)
+    return total
+
+
+def _num_stated(problem: Problem) -> float:
+    """How many free thresholds and slopes have a prior in the user's units."""
+    priors, free = problem.priors, problem.num_free_cuts
+    slopes = range(problem.num_slopes) if priors.coef else [j for j in priors.positions if j < problem.num_slopes]
+    count = sum(1 if j < problem.X.shape[-1] else free / (problem.num_levels - 1) for j in slopes)
+    return count + free * (not isinstance(priors.thresholds, Dirichlet))
+
+
+def _restricted(prior: Density, positions: np.ndarray) -> Density:
+    if not isinstance(prior, Normal | StudentT):
+        return prior
+    return evolve(prior, **{name: value[positions] for name, value in vars(prior).items() if value.ndim})
+
+
+def _default_slopes(problem: Problem, coef: Array, nonparallel: Array) -> Array:
+    # A nonparallel term's mean effect has the prior of a parallel one, and so has each departure from it.
+    mean = nonparallel.mean(1)
+    squares = coef @ coef + mean @ mean + jnp.square(nonparallel - mean[:, None]).sum()
+    return -squares / (2 * default_scale(problem.link) ** 2)
+
+
+def _dirichlet(problem: Problem, prior: Dirichlet, thresholds: Array) -> Array:
+    family, link = look_up(problem.family, prior.link or problem.link)
+    thresholds = thresholds / prior.scale.astype(thresholds.dtype)
+    log_shares = family.log_probs(link, jnp.zeros((), thresholds.dtype), thresholds)
+    # Under a structure too few thresholds are free to give any shares, so the prior is imaginary units per level.
+    total = ((prior.concentration - (not problem.num_tied)) * log_shares).sum()
+    if isinstance(prior, NestedDirichlet):
+        excess = (prior.concentration * prior.pooled).sum() - prior.total
+        total -= excess * logsumexp(log_shares, where=prior.pooled | ~prior.pooled.any())
+    return total if problem.num_tied else total + family.log_jacobian(link, thresholds)

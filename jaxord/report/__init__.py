@@ -1,0 +1,1 @@
+"""A model or a fit as text, as HTML and for ArviZ."""

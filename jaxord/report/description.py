@@ -1,0 +1,78 @@
+"""What `print` says of a model and of a fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxord.errors import listing
+from jaxord.frames import ModelFrame, Survey
+from jaxord.inference.mixed.quadrature import outer_nodes
+from jaxord.inference.prior_density import DEFAULT_LOG_SCALE_SD, default_scale
+from jaxord.uncertainty.propagation import Uncertainty
+
+
+def basic_facts(frame: ModelFrame) -> dict[str, str]:
+    problem, levels = (
+        frame.problem,
+        [f"{level:.6g}" if isinstance(level, float) else str(level) for level in frame.levels],
+    )
+    shown = levels if len(levels) <= 12 else [*levels[:3], "...", *levels[-3:]]
+    counted = problem.weighted and frame.survey is None
+    data = [f"{frame.units:,} units in " * counted + f"{len(frame.data):,} rows"]
+    data += [f"{frame.dropped:,} left out"] * bool(frame.dropped)
+    data += [f"{len(grouping.cells):,} groups of {grouping.name}" for grouping in frame.groupings]
+    return {
+        "model": f"{problem.family} {problem.link}"
+        + f", {problem.structure} thresholds" * (problem.structure != "flexible"),
+        "levels": " < ".join(shown) + f" ({len(levels):,})" * (len(levels) > 12),
+        "data": ", ".join(data),
+        "design": _design_fact(frame.weights) if isinstance(frame.weights, Survey) else "",
+    }
+
+
+def _design_fact(survey: Survey) -> str:
+    parts = {"weights": survey.column, "clusters": survey.cluster, "strata": survey.strata, "fpc": survey.fpc}
+    return "a survey with " + ", ".join(f"{part} {column}" for part, column in parts.items() if column is not None)
+
+
+def model_facts(frame: ModelFrame) -> dict[str, str]:
+    width = f"{default_scale(frame.problem.link):.3g}"
+    defaults = {
+        "coef": f"Normal(0, {width}) per typical SD of the decorrelated predictors" * bool(frame.slope_names),
+        "thresholds": "a weak Dirichlet on the levels' shares",
+        "scale": f"Normal(0, {DEFAULT_LOG_SCALE_SD:g}) per typical SD of the decorrelated terms" * bool(frame.scales),
+        "sd": f"HalfNormal({width}) on standardised random terms" * bool(frame.groupings),
+        "corr": "LKJ(2)" * bool(frame.corr_names),
+    }
+    priors = {name: f"default, {text}" for name, text in defaults.items() if text} | dict(frame.priors)
+    return basic_facts(frame) | {
+        "parallel": listing(frame.parallel_names, 12),
+        "nonparallel": listing(frame.nonparallel_names, 12),
+        "scale": listing(frame.scales.names if frame.scales else (), 12),
+        "random": "\n".join(f"{listing(each.terms)} by {each.name}" for each in frame.groupings),
+        "priors": "\n".join(f"{name}: {prior}" for name, prior in priors.items()),
+    }
+
+
+def integration_fact(frame: ModelFrame, nodes: int) -> str:
+    if not frame.groupings or nodes == 1:
+        return "Laplace approximation" if frame.groupings else "none"
+    method, problem = f"adaptive Gauss-Hermite quadrature with {nodes} nodes", frame.problem
+    if len(frame.groupings) == 1:
+        return method
+    names = [grouping.name for grouping in frame.groupings]
+    method += f" for {names[problem.inner[0]]}"
+    if len(problem.inner) > 1:
+        method += f" and {outer_nodes(problem, nodes)} for {names[problem.inner[1]]}"
+    rest = [name for f, name in enumerate(names) if f not in problem.inner]
+    return method + f", then Laplace for {' and '.join(rest)}" * bool(rest)
+
+
+def method_fact(method: str, uncertainty: Uncertainty, stats: Mapping[str, Any]) -> str:
+    if method == "bootstrap":
+        return "bootstrap, {replicates:,} refits {scheme}, of which {failed:,} failed".format_map(stats)
+    if method == "mle":
+        parts = ["mle", *["penalized by the priors given"] * stats.get("penalized", False), stats.get("errors")]
+        return ", ".join(filter(None, parts))
+    return "{}, {:,} chains of {:,} draws".format(
+        "the prior alone" if method == "prior" else method, *uncertainty.flat.shape
+    )

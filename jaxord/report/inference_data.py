@@ -1,0 +1,108 @@
+"""Draws as an ArviZ `DataTree`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxord.core.likelihood import cells_per_row, row_log_probs
+from jaxord.errors import InputError
+from jaxord.frames import ModelFrame
+from jaxord.frames.validation.limits import check_output
+from jaxord.uncertainty.blocks import Floats, by_row
+from jaxord.uncertainty.propagation import Draws, Thinned, params_of
+
+ARVIZ_NAMES = {"acceptance": "acceptance_rate", "gradients": "n_steps", "steps": "metropolis_steps"}
+THINNED_EFFECTS = "thinned_effects"
+"""Their own group, since every variable of ArviZ's posterior must have every draw."""
+_UNASKED_VALUES = 25_000_000
+
+
+def group_of(method: str) -> str:
+    return "prior" if method == "prior" else "posterior"
+
+
+def effect_names(frame: ModelFrame) -> list[str]:
+    # A DataTree reads a slash as a path.
+    names = [f"effects_{grouping.name}".replace("/", "_").strip() for grouping in frame.groupings]
+    return [name + f"_{f}" * (name in names[:f]) for f, name in enumerate(names)]
+
+
+def to_data_tree(frame: ModelFrame, method: str, sample: Draws, stats: Mapping[str, Floats]) -> Any:
+    from arviz_base import from_dict  # slow to import
+
+    params = params_of(frame.problem, sample)
+    draws = {name: values for name, values in params._asdict().items() if getattr(values, "size", 0)}
+    coords: dict[str, Any] = {
+        "cutpoint": frame.cutpoints,
+        "term": frame.parallel_names,
+        "nonparallel_term": frame.nonparallel_names,
+        "scale_term": list(frame.scales.names if frame.scales else ()),
+        "random_term": frame.sd_names,
+        "random_pair": frame.corr_names,
+        "observation": np.arange(len(frame.response.code)),
+    }
+    dims = {
+        "thresholds": ["cutpoint"],
+        "coef": ["term"],
+        "nonparallel": ["nonparallel_term", "cutpoint"],
+        "scale": ["scale_term"],
+        "sd": ["random_term"],
+        "corr": ["random_pair"],
+        "y": ["observation"],
+        "weight": ["observation"],
+    }
+    groups = {
+        group_of(method): draws,
+        "sample_stats": {ARVIZ_NAMES.get(name, name): values for name, values in stats.items()},
+        "observed_data": {"y": frame.response.code},
+        "constant_data": {"weight": frame.response.weight},
+    }
+    tree = from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+    group, dataset = group_of(method), tree[group_of(method)].to_dataset()
+    if isinstance(sample, Thinned):
+        group, dataset = THINNED_EFFECTS, _with_draws_of_effects(sample)
+    for name, grouping, values in zip(effect_names(frame), frame.groupings, params.effects, strict=True):
+        dataset.coords.update({f"{name}_group": _coordinate(grouping.groups), f"{name}_term": grouping.terms})
+        dataset[name] = (("chain", "draw", f"{name}_group", f"{name}_term"), values)
+    tree[group] = dataset
+    return tree
+
+
+def add_log_likelihood(tree: Any, frame: ModelFrame, sample: Draws, wanted: bool | None) -> None:
+    """Of each unit, so a row with a count is repeated. By default it is added if it is small."""
+    draws, weights = sample.joint, frame.response.weight
+    if (weights % 1).any():
+        if wanted:
+            raise InputError("The log-likelihood has a value for each unit, so the weights must be whole numbers.")
+        tree.attrs["log_likelihood"] = "left out: it has a value for each unit, and the counts are fractions"
+        return
+    size = len(draws.points) * int(weights.sum())
+    if not (size <= _UNASKED_VALUES if wanted is None else wanted):
+        tree.attrs["log_likelihood"] = (
+            f"left out: fit.to_idata(log_likelihood=True) adds its {size:,} values, and fit.loo() needs none"
+        )
+        return
+    check_output(size, "fit.loo() needs no such array.")
+    problem, which = frame.merged
+    units = np.repeat(np.arange(len(weights)), weights.astype(int))
+    cells = len(draws.points) * cells_per_row(problem)
+    values = by_row(lambda block: draws.spread(row_log_probs, block), problem, cells)[which[units]]
+    dataset, axis = _with_draws_of_effects(sample), "observation" if (weights == 1).all() else "unit"
+    dataset.coords[axis] = np.arange(len(units))
+    dataset["y"] = (("chain", "draw", axis), values.T.reshape(*draws.flat.shape[:2], -1))
+    tree["log_likelihood"] = dataset
+
+
+def _with_draws_of_effects(sample: Draws) -> Any:
+    """A dataset that holds only their numbers."""
+    import xarray as xr  # slow to import
+
+    chains, draws = sample.flat.shape[:2]
+    return xr.Dataset(coords={"chain": np.arange(chains), "draw": np.arange(0, draws, getattr(sample, "every", 1))})
+
+
+def _coordinate(labels: Sequence[Any]) -> list[Any]:
+    """Whole numbers as they are, and anything else as text, which netCDF can always hold."""
+    whole = all(type(label) is int and abs(label) < 2**63 for label in labels)
+    return list(labels) if whole else list(map(str, labels))

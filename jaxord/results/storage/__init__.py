@@ -1,5 +1,0 @@
-"""A fit as one netCDF file. docs/saving.md describes the format."""
-
-from jaxord.results.storage.file import read, write
-
-__all__ = ["read", "write"]

@@ -1,0 +1,1 @@
+"""How code runs: tracing, compilation, threads and devices. Nothing here knows about ordinal models."""

@@ -1,0 +1,125 @@
+"""Compiles a function as hard as its job deserves. A small job is over before optimised code would exist."""
+
+import contextlib
+import functools
+import inspect
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar, cast
+
+import jax
+import numpy as np
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
+
+from jaxord.runtime.programs import Program, kept_program
+from jaxord.runtime.tracing import is_eager
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Level 1 compiles in half the time of the default, and the code is as fast.
+_OPTIONS: dict[str, dict[str, int]] = {
+    "tuned": {"xla_backend_optimization_level": 1},
+    "brief": {"xla_backend_optimization_level": 0},
+}
+# JAX 0.10 has an older code generator too. It takes half as long, or a fifth unoptimised, for slower code.
+if jax.__version_info__ < (0, 11):
+    _OPTIONS["tuned"]["xla_cpu_use_fusion_emitters"] = True
+    _OPTIONS["brief loop"] = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
+    _OPTIONS["brief"]["xla_cpu_use_fusion_emitters"] = False
+# XLA stops at 256-bit vectors unless told, and the likelihood is twice as fast on 512.
+_OPTIONS["wide"] = _OPTIONS["tuned"] | {"xla_cpu_prefer_vector_width": 512}
+
+UNSHARED_WORK = 100_000
+"""Of a batch of factorisations, as the batch times the cube of the size. Up to this, one thread does it all."""
+
+_effort = ContextVar("effort", default="tuned")
+_sharing_threads = threading.Lock()
+
+
+@contextlib.contextmanager
+def sized_for(evaluations: float, loop: bool = False) -> Iterator[None]:
+    """Says about how many rows the calls inside will evaluate, and whether that is in thousands of small steps.
+
+    The choice rests on that alone, never on what ran before, so a seed always gives the same bits.
+    """
+    effort = "brief loop" if loop else "brief"
+    small = evaluations <= (1e7 if loop else 2e6) and effort in _OPTIONS and jax.default_backend() == "cpu"
+    token = _effort.set(effort if small else "tuned")
+    try:
+        yield
+    finally:
+        _effort.reset(token)
+
+
+def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """`jax.jit` that keeps the function's type, with the named arguments static."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        parameters = inspect.signature(function)
+
+        @functools.wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            given = parameters.bind(*args, **kwargs).arguments
+            fixed = tuple((name, given.pop(name)) for name in static if name in given)
+            leaves, structure = jax.tree.flatten(given)
+            shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
+            # JAX takes compiler options only from the outermost `jit`.
+            effort = _effort.get() if is_eager(leaves) else None
+            signature: Any = (function, fixed, effort, structure, shapes, jax.dtypes.canonicalize_dtype(float))
+            return cast(T, kept_program(signature, lambda: _program(function, dict(fixed), effort, given))(**given))
+
+        return call
+
+    return decorate
+
+
+def _program(function: Callable[..., Any], fixed: dict[str, Any], effort: str | None, given: dict[str, Any]) -> Program:
+    def exactly(**arguments: Any) -> Any:
+        bound = inspect.BoundArguments(inspect.signature(function), OrderedDict(fixed | arguments))
+        # A GPU would otherwise round single-precision products to about three digits.
+        with jax.default_matmul_precision("highest"), jax.numpy_rank_promotion("allow"):
+            return function(*bound.args, **bound.kwargs)
+
+    exactly.__name__ = function.__name__
+    if effort is None:
+        return Program(jax.jit(exactly), steps=0)
+    jitted = jax.jit(exactly, compiler_options=_OPTIONS["wide" if effort == "tuned" else effort])
+    steps = list(_steps(jitted.trace(**given).jaxpr.jaxpr))
+    # Before JAX 0.12, XLA computes a wrong arctangent on wide vectors.
+    if (
+        effort == "tuned"
+        and jax.__version_info__ < (0, 12)
+        and any(step.primitive.name in ("atan", "atan2") for step in steps)
+    ):
+        jitted = jax.jit(exactly, compiler_options=_OPTIONS["tuned"])
+    return Program(_one_at_a_time(jitted) if any(map(_waits_for_threads, steps)) else jitted, len(steps))
+
+
+def _waits_for_threads(step: JaxprEqn) -> bool:
+    """On a CPU, a large batch of factorisations is shared among XLA's threads, while one of those waits for it.
+
+    If every thread is the one that waits, the process hangs. That was seen on JAX 0.10.2.
+    """
+    if step.primitive.name not in ("cholesky", "eigh", "lu", "triangular_solve") or jax.default_backend() != "cpu":
+        return False
+    *batch, size, _ = step.invars[0].aval.shape  # type: ignore[attr-defined]
+    return math.prod(batch) > 1 and bool(math.prod(batch) * size**3 > UNSHARED_WORK)
+
+
+def _one_at_a_time(program: Callable[..., Any]) -> Callable[..., Any]:
+    def call(**arguments: Any) -> Any:
+        with _sharing_threads:
+            return jax.block_until_ready(program(**arguments))
+
+    return call
+
+
+def _steps(program: Jaxpr) -> Iterator[JaxprEqn]:
+    for step in program.eqns:
+        yield step
+        for inner in jaxprs_in_params(step.params):
+            yield from _steps(inner)

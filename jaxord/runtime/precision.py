@@ -1,0 +1,21 @@
+"""Double precision for the frame layer, without touching the caller's JAX settings."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import jax
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def in_double_precision(function: Callable[P, T]) -> Callable[P, T]:
+    """The scope is per thread and ends with the call, so results must leave as NumPy arrays."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return call

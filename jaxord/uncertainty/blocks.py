@@ -1,0 +1,86 @@
+"""Cuts a problem into blocks of rows, so that no result ever holds a draws x rows array."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxord.core.problem import Problem
+from jaxord.core.rows import pad_rows, padded_size
+from jaxord.runtime.compilation import sized_for
+from jaxord.runtime.threads import on_all_cores
+from jaxord.runtime.tracing import evolve
+
+Floats = NDArray[np.float64]
+
+_BLOCK_CELLS, _UNIT_BLOCK_ROWS = 1 << 20, 512
+_NODES = 10
+"""An allowance for integration, in judging whether a job is small."""
+
+
+def take_rows(problem: Problem, which: Any, size: int) -> Problem:
+    return evolve(problem, rows=pad_rows(jax.tree.map(lambda a: a[which], problem.rows), size), weighted=True)
+
+
+def map_blocks(compute: Callable[[Problem, slice], Any], problem: Problem, cells_per_row: int) -> Iterator[Any]:
+    """`compute` of each block and of the rows in it, in order and on all cores. A block ends with rows of no weight."""
+    total = problem.num_rows
+    # One size, and a power of two, so that it rarely compiles.
+    size = 1 << min(max(_BLOCK_CELLS // cells_per_row, 1).bit_length() - 1, max(total - 1, 15).bit_length())
+
+    def of_block(start: int) -> Any:
+        rows = slice(start, min(start + size, total))
+        with sized_for(_NODES * total * cells_per_row):
+            return compute(take_rows(problem, rows, size), rows)
+
+    return on_all_cores(of_block, range(0, total, size))
+
+
+def by_row(compute: Callable[[Problem], Floats], problem: Problem, cells_per_row: int) -> Floats:
+    return joined(map_blocks(lambda block, _: compute(block), problem, cells_per_row), problem.num_rows)
+
+
+def joined(pieces: Iterator[Any], rows: int) -> NDArray[Any]:
+    """The first `rows` of the pieces, copied as they come so that they are never held twice."""
+    whole, start = None, 0
+    for piece in pieces:
+        whole = np.empty((rows, *piece.shape[1:]), piece.dtype) if whole is None else whole
+        whole[start : start + len(piece)] = piece[: rows - start]
+        start += len(piece)
+    assert whole is not None
+    return whole
+
+
+def whole_units(unit: NDArray[np.int32]) -> Iterator[tuple[int, list[NDArray[np.intp]]]]:
+    """Blocks that split no unit, as (their padded size, the rows of each): small units first, then large ones."""
+    counts = np.bincount(unit)
+    for tier in (counts <= _UNIT_BLOCK_ROWS, counts > _UNIT_BLOCK_ROWS):
+        if len(rows := np.flatnonzero(tier[unit])):
+            size = padded_size(max(int(counts[tier].max()), min(len(rows), _UNIT_BLOCK_ROWS)))
+            rows, ends, cuts = rows[np.argsort(unit[rows], kind="stable")], np.cumsum(counts[tier]), [0]
+            while cuts[-1] < len(rows):
+                cuts.append(ends[np.searchsorted(ends, cuts[-1] + size, "right") - 1])
+            yield size, [rows[start:end] for start, end in pairwise(cuts)]
+
+
+def needed_for(problem: Problem, points: Floats) -> tuple[Problem, Floats]:
+    """`with_own_groups`, where that pays."""
+    if points.shape[1] > problem.num_params and problem.rows.codes and problem.num_effects > 2 * problem.num_rows:
+        return with_own_groups(problem, points, [min(factor.size, problem.num_rows) for factor in problem.factors])
+    return problem, points
+
+
+def with_own_groups(block: Problem, points: Floats, sizes: Sequence[int]) -> tuple[Problem, Floats]:
+    """Without the effects of groups that have no row here, so that a block costs the same however many there are."""
+    start, columns, codes = block.num_params, [np.arange(block.num_params)], []
+    for own, factor, size in zip(block.rows.codes, block.factors, sizes, strict=True):
+        groups, renumbered = np.unique(own, return_inverse=True)
+        groups = np.pad(groups, (0, size - len(groups)))
+        columns.append(start + (groups[:, None] * factor.terms + np.arange(factor.terms)).ravel())
+        codes.append(renumbered.astype(np.int32))
+        start += factor.size * factor.terms
+    factors = tuple(factor._replace(size=size) for factor, size in zip(block.factors, sizes, strict=True))
+    return evolve(block.with_rows(codes=tuple(codes)), factors=factors), points.take(np.concatenate(columns), 1)

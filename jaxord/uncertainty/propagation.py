@@ -1,0 +1,286 @@
+"""The one route to uncertainty: a function of the parameters, mapped over draws or differentiated.
+
+A quantity is a JAX function of (problem, params) whose first axis follows the problem's rows. It is
+computed for a block of rows at a time, so no draws x rows array is ever held.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import jax
+import numpy as np
+from jax import Array
+from scipy.special import logit, ndtr
+
+from jaxord.core.likelihood import block_size
+from jaxord.core.params import Params
+from jaxord.core.problem import Problem
+from jaxord.runtime.compilation import compiled, sized_for
+from jaxord.runtime.tracing import as_data, sum_by_scan
+from jaxord.uncertainty.blocks import Floats, map_blocks, needed_for
+from jaxord.uncertainty.intervals import standard_cdf, standard_quantile, tail_shares
+
+Quantity = Callable[[Problem, Params], Array]
+Scale = Literal["identity", "log", "logit"]
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A posterior sample. Its `spread` of a quantity is the value at each draw, on a last axis."""
+
+    flat: Floats
+    """(chains, draws, parameters), with any random effects after the parameters."""
+
+    @cached_property
+    def points(self) -> Floats:
+        return self.flat.reshape(-1, self.flat.shape[-1])
+
+    @property
+    def joint(self) -> "Draws":
+        """The draws that have their random effects."""
+        return self
+
+    def spread(self, quantity: Quantity, problem: Problem) -> Floats:
+        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.points), mean=False))
+
+    def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
+        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.points), mean=True))
+
+    def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
+        """The spread of a function of other quantities."""
+        with sized_for(sum(spread.size for spread in spreads)):
+            return np.asarray(_map(as_data(function), spreads))
+
+    def head(self, count: int) -> Self:
+        """Only the first parameters: most quantities have no use for the many random effects."""
+        return replace(self, flat=self.flat[..., :count])
+
+    def extremes(self, problem: Problem) -> "Draws":
+        """One ordinary draw, those with the largest of each SD, and those with the extremes of each scale term."""
+        points = self.points[:, : problem.num_params]
+        params = problem.unflatten(points)
+        columns = np.hstack([params.scale, -params.scale, *([] if params.sd is None else [params.sd])])
+        return Draws(points[None, [0, *columns.argmax(0)]])
+
+    def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+        """On the log scale the estimate is the median, so that a ratio's is the reciprocal of its inverse's."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            ordered, sd = np.sort(spread), spread.std(-1, ddof=min(1, spread.shape[-1] - 1))
+            estimate = _median_ratio(ordered) if scale == "log" else spread.mean(-1)
+            return np.stack([estimate, sd, *_quantiles(ordered, tail_shares(prob))], -1)
+
+    def thinned(self, count: int) -> Self:
+        return replace(self, flat=self.points[None, :: -(-len(self.points) // count)])
+
+    def chance_above(self, spread: Floats, level: float) -> Floats:
+        """How probable it is that a probability is `level` or more."""
+        return np.asarray(np.where(np.isnan(spread).any(-1), np.nan, (spread >= level).mean(-1)))
+
+    def for_simulation(self, count: int) -> Floats:
+        """That many parameter vectors, spread evenly over the draws."""
+        return self.points[np.arange(count) * len(self.points) // count]
+
+    def tangent(self) -> "Asymptotic":
+        """The most central draw, and directions about it. A mean need not be a sensible set of parameters."""
+        centered = self.points - self.points.mean(0)
+        units = centered.std(0) + np.finfo(float).tiny
+        whitened, sizes, directions = np.linalg.svd(centered / units, full_matrices=False)
+        kept = sizes > 1e-12 * sizes[0]
+        root = units[:, None] * directions[kept].T * sizes[kept] / len(centered) ** 0.5
+        return Asymptotic(self.points[np.square(whitened[:, kept]).sum(1).argmin()], root)
+
+
+@dataclass(frozen=True, eq=False)
+class Thinned(Draws):
+    """Every draw of the parameters, but the random effects only of the first of each `every`."""
+
+    effects: Floats
+    every: int
+
+    @cached_property
+    def joint(self) -> Draws:
+        return Draws(np.concatenate([self.flat[:, :: self.every], self.effects], -1))
+
+    def head(self, count: int) -> Any:
+        return Draws(self.flat[..., :count])
+
+
+def draws_of(params: Params, thin_effects: int) -> Draws:
+    if thin_effects == 1 or not params.effects:
+        return Draws(np.asarray(params.flatten(effects=True)))
+    effects = np.concatenate([part.reshape(*part.shape[:2], -1) for part in params.effects], -1)
+    return Thinned(np.asarray(params.flatten()), effects, thin_effects)
+
+
+def params_of(problem: Problem, uncertainty: "Uncertainty") -> Params:
+    """Undoes `draws_of`, with copies."""
+    params = problem.unflatten(uncertainty.flat.copy())
+    if isinstance(uncertainty, Thinned):
+        return params._replace(effects=problem.unflatten(uncertainty.joint.flat.copy()).effects)
+    return params
+
+
+@dataclass(frozen=True, eq=False)
+class Resampled(Draws):
+    """An estimate, in the place of the first draw, and then its bootstrap replicates."""
+
+    df: float | None = None
+    """Of the replicates' spread, which comes from that few clusters. Without it, intervals are plain percentiles."""
+
+    def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
+        return Draws(self.flat[:, :1]).estimate(quantity, problem)
+
+    def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+        if self.df is not None:
+            prob = 1 - 2 * self._tail_share(tail_shares(prob)[0])
+        return np.concatenate([spread[..., :1], super().summarize(spread[..., 1:], scale, prob)[..., 1:]], -1)
+
+    def for_simulation(self, count: int) -> Floats:
+        return np.tile(self.points[0], (count, 1))
+
+    def _tail_share(self, share: float) -> float:
+        """The expanded percentile (Hesterberg, 2015): it lies as far out as a t's quantile does beside a normal's.
+
+        The k-th of B replicates has k / (B + 1) of their distribution below it, which plain interpolation overstates.
+        """
+        replicates = len(self.points) - 1
+        rank = ndtr(standard_quantile(share, self.df)) * (replicates + 1)
+        return float(max(rank - 1, 1e-9) / (replicates - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Asymptotic:
+    """An estimate with a normal error, carried through functions by the delta method.
+
+    Its `spread` of a quantity is the value and then the derivatives along the columns of `root`.
+    Like draws, that can be added up over rows.
+    """
+
+    flat: Floats
+    root: Floats
+    df: float | None = None
+    """If the errors are estimated from few clusters, intervals and tests use the t with these degrees of freedom."""
+
+    @cached_property
+    def points(self) -> Floats:
+        return np.vstack([self.flat, self.root.T])
+
+    @property
+    def joint(self) -> "Asymptotic":
+        return self
+
+    def spread(self, quantity: Quantity, problem: Problem) -> Floats:
+        problem, points = needed_for(problem, self.points)
+        return np.asarray(_differentiate(jax.tree_util.Partial(_of_flat, as_data(quantity), problem), (points.T,)))
+
+    def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
+        return Draws(self.flat[None, None]).estimate(quantity, problem)
+
+    def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
+        with sized_for(sum(spread.size for spread in spreads)):
+            return np.asarray(_differentiate(as_data(function), spreads))
+
+    def head(self, count: int) -> "Asymptotic":
+        return Asymptotic(self.flat[:count], self.root[:count, :count], self.df)
+
+    def extremes(self, problem: Problem) -> Draws:
+        return Draws(self.flat[None, None, : problem.num_params])
+
+    def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+        """The interval is symmetric on `scale`, which keeps it within the quantity's range."""
+        value, sd = spread[..., 0], np.linalg.norm(spread[..., 1:], axis=-1)
+        reach = np.multiply.outer(standard_quantile(tail_shares(prob), self.df), sd)
+        with np.errstate(all="ignore"):
+            if scale == "log":
+                ends = value * np.exp(reach / value)
+            elif scale == "logit":
+                ends = 1 / (1 + (1 - value) / value * np.exp(-reach / (value * (1 - value))))
+            else:
+                ends = value + reach
+        # A value that has rounded onto the edge of its range has no width on that scale.
+        return np.stack(
+            [value, sd, *np.where(np.isfinite(ends) & (value != 1 if scale == "logit" else True), ends, value)], -1
+        )
+
+    def thinned(self, count: int) -> "Asymptotic":
+        return self
+
+    def chance_above(self, spread: Floats, level: float) -> Floats:
+        """The confidence that a probability is `level` or more, on the logit scale."""
+        value, sd = spread[..., 0], np.linalg.norm(spread[..., 1:], axis=-1)
+        with np.errstate(all="ignore"):
+            z = (logit(value) - logit(level)) * value * (1 - value) / sd
+        return np.asarray(np.where(np.isnan(z), np.heaviside(value - level, 1), standard_cdf(z, self.df)))
+
+    def for_simulation(self, count: int) -> Floats:
+        return np.tile(self.flat, (count, 1))
+
+    def tangent(self) -> "Asymptotic":
+        return self
+
+
+Uncertainty = Draws | Asymptotic
+
+
+def _of_flat(quantity: Quantity, problem: Problem, flat: Array) -> Array:
+    return quantity(problem, problem.unflatten(flat))
+
+
+def _quantiles(ordered: Floats, shares: tuple[float, ...]) -> list[Floats]:
+    """`np.quantile` on a sorted last axis; by itself it takes over twice as long as the sort. A NaN sorts last."""
+    last = ordered.shape[-1] - 1
+    ends = [(ordered[..., int(at)], ordered[..., math.ceil(at)], at % 1) for at in np.multiply(shares, last)]
+    values = (np.where(low == high, low, low + part * (high - low)) for low, high, part in ends)
+    return [np.where(np.isnan(ordered[..., -1]), np.nan, value) for value in values]
+
+
+def _median_ratio(ordered: Floats) -> Floats:
+    """Between two middle values it takes their geometric mean, which commutes with the reciprocal."""
+    low, high = ordered[..., (ordered.shape[-1] - 1) // 2], ordered[..., ordered.shape[-1] // 2]
+    return np.where(np.isnan(ordered[..., -1]), np.nan, np.where(low > 0, np.sqrt(low) * np.sqrt(high), low))
+
+
+@compiled("mean")
+def _at_draws(quantity: Quantity, problem: Problem, points: Any, mean: bool) -> Array:
+    """A few draws at a time, so that temporaries stay in cache."""
+    count = len(points)
+    batches = -(-count // max(block_size(1) // (2 * problem.num_rows * problem.num_levels), 1))
+    size = -(-count // batches)
+    padded = jax.numpy.pad(points, [(0, batches * size - count), (0, 0)], mode="edge").reshape(batches, size, -1)
+    of_batch: Callable[[Array], Array] = jax.vmap(lambda flat: _of_flat(quantity, problem, flat))
+    if mean:
+        shares = ((np.arange(batches * size) < count) / count).reshape(batches, size)
+        return sum_by_scan(lambda batch: jax.numpy.tensordot(batch[0], of_batch(batch[1]), 1), (shares, padded))
+    values = jax.lax.map(of_batch, padded)
+    return jax.numpy.moveaxis(values.reshape(batches * size, *values.shape[2:])[:count], 0, -1)
+
+
+@compiled()
+def _map(function: Callable[..., Array], spreads: tuple[Any, ...]) -> Array:
+    return jax.vmap(function, -1, -1)(*spreads)
+
+
+@compiled()
+def _differentiate(function: Callable[..., Array], spreads: tuple[Any, ...]) -> Array:
+    value, along = jax.linearize(function, *(spread[..., 0] for spread in spreads))
+    slopes = jax.vmap(along, -1, -1)(*(spread[..., 1:] for spread in spreads))
+    return jax.numpy.concatenate([value[..., None], slopes], -1)
+
+
+def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
+    """The spread of a quantity's weighted sum over the rows."""
+    weighted = jax.tree_util.Partial(_weighted_sum, as_data(quantity))
+    cells = cells_in_a_total(uncertainty, problem)
+    return np.asarray(sum(map_blocks(lambda block, _: uncertainty.spread(weighted, block), problem, cells)))
+
+
+def cells_in_a_total(uncertainty: Uncertainty, problem: Problem) -> int:
+    """For each row. Draws are taken a few at a time, but derivatives all at once."""
+    return len(uncertainty.points) * (problem.num_levels if isinstance(uncertainty, Asymptotic) else 1)
+
+
+def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array:
+    return jax.numpy.moveaxis(quantity(problem, params), 0, -1) @ problem.weights
