@@ -239,9 +239,9 @@ class Fit(Described):
         labels = [
             (each.name, group, term) for each in self.frame.groupings for group in each.groups for term in each.terms
         ]
-        spread = uncertainty.points[:, len(self.frame.names) :].T
+        propagated = uncertainty.points[:, len(self.frame.names) :].T
         index = pd.MultiIndex.from_tuples(labels, names=["factor", "group", "term"])
-        return as_table(uncertainty.summarize(spread, "identity", prob), index)
+        return as_table(uncertainty.summarize(propagated, "identity", prob), index)
 
     @checks_kinds
     @in_double_precision

@@ -134,14 +134,14 @@ def _simulate(
         count, rng = rows.stop - rows.start, host_generator(key, "goodness of fit", rows.start)
         units, (seen, own) = np.asarray(block.weights)[:count], np.unique(cells[rows], return_inverse=True)
         membership = sparse.csc_array((np.ones(own.size), own.ravel(), np.arange(0, own.size + 1, cells.shape[1])))
-        spread = tangent.spread(with_rule(pooled_probabilities, rule, pooling), block)[:count]
+        propagated = tangent.propagate(with_rule(pooled_probabilities, rule, pooling), block)[:count]
         simulated = draw_counts(
-            rng, sets.spread(with_rule(pooled_probabilities, NO_EFFECT, pooling), block)[:count], units
+            rng, sets.propagate(with_rule(pooled_probabilities, NO_EFFECT, pooling), block)[:count], units
         )
         counts = np.concatenate([observed[rows, :, None], simulated], -1)
-        means = units[:, None, None] * spread
+        means = units[:, None, None] * propagated
         # The scores of the rows' own distributions: whatever their dependence, these estimate the parameters.
-        scores = (spread[..., 1:] / np.maximum(spread[..., :1], 1e-300)).reshape(-1, spread.shape[-1] - 1).T
+        scores = (propagated[..., 1:] / np.maximum(propagated[..., :1], 1e-300)).reshape(-1, propagated.shape[-1] - 1).T
         in_cells = membership @ np.concatenate([counts, means], -1).reshape(count, -1)
         return [seen, in_cells, scores @ np.concatenate([counts, means[..., 1:]], -1).reshape(scores.shape[1], -1)]
 

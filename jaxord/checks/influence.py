@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxord.core.likelihood import cells_per_row, row_log_probs
-from jaxord.estimands.derived import NamedParams, spread_of
+from jaxord.estimands.derived import NamedParams, propagate_function
 from jaxord.fitting.refitting import Settings, weight_derivatives
 from jaxord.frames import ModelFrame
 from jaxord.uncertainty.blocks import by_row
@@ -19,13 +19,15 @@ def of_rows(
 ) -> pd.DataFrame:
     (problem, which), count, uncertainty = frame.merged, len(frame.names), uncertainty.joint
     source = Asymptotic(uncertainty.flat[:count], np.eye(count)) if isinstance(uncertainty, Asymptotic) else uncertainty
-    spread, labels = (source.points[:, :count].T, frame.names) if fn is None else spread_of(frame, source, fn)[:2]
+    propagated, labels = (
+        (source.points[:, :count].T, frame.names) if fn is None else propagate_function(frame, source, fn)[:2]
+    )
     if isinstance(source, Asymptotic):
-        values = weight_derivatives(problem.padded(), spread[:, 1:], Settings.of(stats))
+        values = weight_derivatives(problem.padded(), propagated[:, 1:], Settings.of(stats))
     else:
         # A weight multiplies a log-probability, so a posterior mean's derivative in it is a covariance.
-        centered = (spread - spread.mean(1, keepdims=True)).T / len(source.points)
+        centered = (propagated - propagated.mean(1, keepdims=True)).T / len(source.points)
         cells = len(source.points) * cells_per_row(problem)
-        values = by_row(lambda block: source.spread(row_log_probs, block) @ centered, problem, cells)
+        values = by_row(lambda block: source.propagate(row_log_probs, block) @ centered, problem, cells)
     used = frame.response.weight > 0
     return pd.DataFrame(values[which[used]], frame.observations[used], labels)

@@ -63,7 +63,7 @@ def leave_one_out(frame: ModelFrame, draws: Draws, unit: str | None) -> Loo:
         raise InputError("LOO leaves out one unit at a time, so the weights must be whole numbers.")
     problem, which = frame.merged
     cells = 2 * len(draws.points) * cells_per_row(problem)  # smoothing makes a copy
-    values = by_row(lambda block: scorer(draws.spread(row_log_probs, block)), problem, cells)[which]
+    values = by_row(lambda block: scorer(draws.propagate(row_log_probs, block)), problem, cells)[which]
     return _assemble(values[weights > 0], weights[weights > 0], frame.observations[weights > 0], len(draws.points))
 
 
@@ -103,7 +103,7 @@ def _score_units(
     units, renumbered = np.unique(codes[rows], return_inverse=True)
     block, points = with_own_groups(take_rows(problem, rows, size), draws.points, counts[1:])
     quantity = Partial(_of_units(own, counts[0]), np.pad(renumbered, (0, size - len(rows)), mode="edge"))
-    return units, scorer(Draws(points[None]).spread(quantity, block)[: len(units)])
+    return units, scorer(Draws(points[None]).propagate(quantity, block)[: len(units)])
 
 
 @cache

@@ -59,12 +59,12 @@ class Refits:
             names = np.array(self.frame.design.names, object)[columns]
             index = pd.MultiIndex.from_product([names, self.frame.cutpoints], names=["coefficient", "cutpoint"])
             try:
-                source, spread = self._coefficients(large, columns)
+                source, propagated = self._coefficients(large, columns)
             except FitError as error:
                 warn(f"With '{label}' nonparallel there is no estimate. {error}")
                 both = np.full((2, len(index), len(COLUMNS)), np.nan)
             else:
-                parts = (spread, spread - spread.mean(1, keepdims=True))
+                parts = (propagated, propagated - propagated.mean(1, keepdims=True))
                 both = np.array([source.summarize(part, "identity", prob) for part in parts])
             difference = as_table(both[1], index).rename(
                 columns=lambda name: f"difference_{name}".removesuffix("_estimate")
@@ -126,18 +126,18 @@ class Refits:
         return self.own if (varies == self.frame.varies).all() else self._once("fit", varies, refit)
 
     def _coefficients(self, varies: Mask, columns: Mask) -> tuple[Uncertainty, Floats]:
-        """The refit, and its (columns, cutpoints, ...) spread of these columns' coefficients."""
+        """The refit, and these columns' coefficients propagated through it, as (columns, cutpoints, ...)."""
         source = self._fit(varies)
         nonparallel = np.asarray(self._frame(varies).problem.unflatten(source.points).nonparallel)
         return source, np.moveaxis(nonparallel[:, columns[varies]], 0, -1)
 
     def _contour(self, varies: Mask, columns: Mask, df: int) -> dict[str, float]:
-        spread = self._coefficients(varies, columns)[1]
-        if 4 * df > spread.shape[-1]:
+        propagated = self._coefficients(varies, columns)[1]
+        if 4 * df > propagated.shape[-1]:
             raise InputError(f"Judging {df:,} differences takes at least {4 * df:,} draws. Draw more, or use mle.")
-        allowed = span(self.frame.problem.structure, spread.shape[1])
+        allowed = span(self.frame.problem.structure, propagated.shape[1])
         # Free steps from one cutpoint to the next; their choice does not change a Mahalanobis distance.
-        steps = np.diff(spread[:, : allowed.shape[1]], axis=1).reshape(df, -1).T
+        steps = np.diff(propagated[:, : allowed.shape[1]], axis=1).reshape(df, -1).T
         center = steps.mean(0)
         white, root = np.linalg.qr((steps - center) / len(steps) ** 0.5)
         statistic = float(np.square(np.linalg.solve(root.T, center)).sum())

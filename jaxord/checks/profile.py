@@ -12,7 +12,7 @@ from jaxord.core.likelihood import newton_cost
 from jaxord.core.priors import Priors
 from jaxord.errors import warn
 from jaxord.frames import ModelFrame
-from jaxord.mle.profile import ProfilePoint, pull
+from jaxord.mle.profile import ProfilePoint, profile_point
 from jaxord.runtime.compilation import sized_for
 from jaxord.runtime.tracing import evolve, to_host
 from jaxord.uncertainty.intervals import tail_shares
@@ -20,7 +20,7 @@ from jaxord.uncertainty.tables import COLUMNS
 
 _MAX_POINTS = 30
 _WIDTH = 0.1
-"""Of the pull on a parameter, in standard errors."""
+"""Of the normal penalty that holds a parameter near its target, in standard errors."""
 
 
 def profile(
@@ -48,7 +48,7 @@ def profile(
 
         def visit(start: Any, target: float, index: int = index, width: float = _WIDTH * error) -> Any:
             with sized_for(len(positions) * newton_cost(problem, stats["nodes"])):
-                return to_host(pull(problem, stats["nodes"], start, index, float(target), width))
+                return to_host(profile_point(problem, stats["nodes"], start, index, float(target), width))
 
         ends = [
             _find_end(visit, top, step, limit, z)

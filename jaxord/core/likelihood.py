@@ -11,10 +11,10 @@ from jax import Array
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows, pad_rows
-from jaxord.distributions.numerics import computed_once
 from jaxord.distributions.ordinal import look_up
 from jaxord.runtime.sharding import devices_along, on_each_device
 from jaxord.runtime.tracing import sum_by_scan
+from jaxord.runtime.workarounds import computed_once
 
 T = TypeVar("T")
 

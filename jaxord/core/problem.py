@@ -265,7 +265,10 @@ class Problem:
         return evolve(self, rows=rows, weighted=self.weighted or known or size > self.num_rows)
 
     def with_spare_groups(self) -> "Problem":
-        """The same for the number of groups. A spare group has no rows, so its effects change nothing else."""
+        """With the number of groups padded to a standard size.
+
+        A spare group has no rows, so its effects change nothing else.
+        """
         return evolve(self, factors=tuple(factor._replace(size=padded_size(factor.size)) for factor in self.factors))
 
     def without_spares(self, per_group: Sequence[Any], axis: int) -> tuple[Any, ...]:

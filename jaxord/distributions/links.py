@@ -40,7 +40,7 @@ class Link(NamedTuple):
 
     The first is for `log_side`, and the second for `log_interval` less the log of its finite width.
     """
-    spread: float
+    width: float
     """The interquartile range, relative to the logistic's."""
     logistic: bool = False
     """Whether the log odds of F(t) are t itself."""
@@ -151,15 +151,23 @@ def _cauchit_quantile(p: Array) -> Array:
     return -1 / jnp.tan(math.pi * p)
 
 
+_SKEW_BOUND = 0.0963
+"""1 / (6 sqrt(3)), rounded up: the largest p (1 - p) (1 - 2p). That is the third derivative of the logistic's log CDF,
+and the largest third central moment of anything that lies between 0 and 1."""
+
+
 def _interval_roughness(first: Array | float, second: Array | float, third: Array | float) -> Array | float:
     """From bounds on the derivatives of the log density g; `second` is the range of g2, with zero in it.
 
     The log of the mean density has the third derivative E[g3] + 3 Cov[g1, g2] + E[(g1 - E[g1])^3], over the interval.
+    Here g1 has the range 2 `first`. A covariance is at most a quarter of the product of the ranges (Grüss's
+    inequality), which gives 1.5. The third moment is at most `_SKEW_BOUND` times the range cubed, which gives 0.77.
     """
     return third + 1.5 * first * second + 0.77 * first**3
 
 
 def _cloglog_roughness(low: Array, high: Array) -> tuple[Array, Array | float]:
+    """g = t - e^t and log(1 - F) = -e^t, so every derivative is within max(1, e^t). Those of log F are within 1."""
     most = jnp.exp(jnp.maximum(high, 0))
     return most, _interval_roughness(most, most, most)
 
@@ -177,9 +185,10 @@ LINKS = {
         lambda p: jnp.log(p) - jnp.log1p(-p),
         lambda p: jnp.log1p(-p) - jnp.log(p),
         _truncation_of(_logit_interval, _logit_from_log, lambda log_p: -_logit_from_log(log_p)),
-        # From the three factors of `_logit_interval`, whose width moves twice as fast as an end.
-        roughness=lambda low, high: (0.0963, 2 * 0.0963 + 8 * 0.0133),
-        spread=1.0,
+        # An interval has the probability F(upper) (1 - F(lower)) (1 - e^-w). Its width w moves twice as fast as an end,
+        # and the third derivative of log((1 - e^-w) / w) peaks at 0.0132.
+        roughness=lambda low, high: (_SKEW_BOUND, 2 * _SKEW_BOUND + 8 * 0.0133),
+        width=1.0,
         logistic=True,
     ),
     "probit": Link(
@@ -191,8 +200,9 @@ LINKS = {
         ndtri,
         lambda p: -ndtri(p),
         normal.truncated_quantile,
+        # The third derivative of log F peaks at 0.296. g1 = -t, g2 = -1 and g3 = 0.
         roughness=lambda low, high: (0.3, _interval_roughness(jnp.maximum(-low, high), 1, 0)),
-        spread=1.3489795 / _LOGISTIC_IQR,
+        width=1.3489795 / _LOGISTIC_IQR,
     ),
     "cloglog": Link(
         _cloglog_interval,
@@ -204,7 +214,7 @@ LINKS = {
         lambda p: jnp.log(-jnp.log(p)),
         _truncation_of(_cloglog_interval, _cloglog_from_log_cdf, _cloglog_from_log_sf),
         roughness=_cloglog_roughness,
-        spread=_GUMBEL_IQR / _LOGISTIC_IQR,
+        width=_GUMBEL_IQR / _LOGISTIC_IQR,
     ),
     "loglog": Link(
         _loglog_interval,
@@ -218,7 +228,7 @@ LINKS = {
             _loglog_interval, lambda log_p: -_cloglog_from_log_sf(log_p), lambda log_p: -_cloglog_from_log_cdf(log_p)
         ),
         roughness=lambda low, high: _cloglog_roughness(-high, -low),
-        spread=_GUMBEL_IQR / _LOGISTIC_IQR,
+        width=_GUMBEL_IQR / _LOGISTIC_IQR,
     ),
     "cauchit": Link(
         _cauchit_interval,
@@ -233,7 +243,8 @@ LINKS = {
             lambda log_p: _cauchit_quantile(jnp.exp(log_p)),
             lambda log_p: -_cauchit_quantile(jnp.exp(log_p)),
         ),
+        # That of log F peaks at 1.02. With g = -log(1 + t^2): |g1| <= 1, -2 <= g2 <= 1/4 and |g3| <= 3/2 + sqrt(2).
         roughness=lambda low, high: (1.03, _interval_roughness(1, 2.25, 2.92)),
-        spread=2 / _LOGISTIC_IQR,
+        width=2 / _LOGISTIC_IQR,
     ),
 }

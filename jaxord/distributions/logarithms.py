@@ -1,7 +1,6 @@
 """`log` and `log1p` for the likelihood's inner loops.
 
-Before JAX 0.12, XLA takes double-precision logarithms on a CPU one at a time, and that was half of the likelihood's
-time. This series vectorises, and is right to two units in the last place.
+Where XLA's own are slow, they are a series, which vectorises, and is right to two units in the last place.
 """
 
 import math
@@ -11,22 +10,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.runtime.workarounds import has_scalar_logarithms
+
 _BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
 _MANTISSA_BITS, _BIAS, _TERMS = 52, 1023, 10
 
 
 def log(x: Array) -> Array:
-    logged: Array = _series(x, x - 1) if _is_slow(x) else jnp.log(x)
+    logged: Array = _series(x, x - 1) if has_scalar_logarithms(x.dtype) else jnp.log(x)
     return logged
 
 
 def log1p(x: Array) -> Array:
-    logged: Array = _series(1 + x, x) if _is_slow(x) else jnp.log1p(x)
+    logged: Array = _series(1 + x, x) if has_scalar_logarithms(x.dtype) else jnp.log1p(x)
     return logged
-
-
-def _is_slow(x: Array) -> bool:
-    return jax.__version_info__ < (0, 12) and x.dtype == np.float64 and jax.default_backend() == "cpu"
 
 
 @jax.custom_jvp

@@ -39,18 +39,6 @@ def vectorized(function: Callable[..., T], *arrays: Array) -> T:
     return result
 
 
-def computed_once(values: T) -> T:
-    """The same arrays, in memory. XLA would otherwise compute them again inside each loop that reads them."""
-    kept: T
-    if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu":
-        kept = jax.lax.optimization_barrier(values)
-    else:
-        # These versions drop a barrier before they fuse loops, but they cannot fuse through a branch.
-        always = jax.lax.optimization_barrier(True)
-        kept = jax.lax.cond(always, lambda: values, lambda: jax.tree.map(jnp.zeros_like, values))
-    return kept
-
-
 def magnitude(x: Array) -> Array:
     """`abs`, differentiated at zero like the `x <= 0` branch of the formulas that use it."""
     return jnp.where(x > 0, x, -x)

@@ -95,7 +95,9 @@ class Averaging:
         effects = self.effects
         if isinstance(effects, distributions.Normal):
             least = (
-                self.uncertainty.extremes(problem).spread(_scales, problem.padded()).min() if problem.num_scales else 1
+                self.uncertainty.extremes(problem).propagate(_scales, problem.padded()).min()
+                if problem.num_scales
+                else 1
             )
             rule = evolve(effects, sd=effects.sd / max(least, 0.01)).rule(problem.link, reach, refinement)
             return Rule(
@@ -112,7 +114,7 @@ class Averaging:
     def _widest_sd(self, problem: Problem) -> float:
         """Over the rows, at the draws with the largest SDs."""
         extremes = self.uncertainty.extremes(problem)
-        variances = extremes.spread(relative_variances, problem.padded())
+        variances = extremes.propagate(relative_variances, problem.padded())
         return min(float(np.sqrt(variances.max())), 100.0)
 
     def rival_rules(self, problem: Problem, far: bool) -> list[Rule]:

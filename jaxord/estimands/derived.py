@@ -45,22 +45,22 @@ def derive(
 ) -> pd.DataFrame:
     require_choice("scale", scale, ("identity", "log", "logit"))
     try:
-        spread, labels, is_event = spread_of(frame, uncertainty, fn)
+        propagated, labels, is_event = propagate_function(frame, uncertainty, fn)
     except _NeedsEffects:  # if they were thinned, only some of the draws can answer
-        spread, labels, is_event = spread_of(frame, uncertainty := uncertainty.joint, fn)
-    summary = uncertainty.summarize(spread, scale, prob)
+        propagated, labels, is_event = propagate_function(frame, uncertainty := uncertainty.joint, fn)
+    summary = uncertainty.summarize(propagated, scale, prob)
     if not isinstance(uncertainty, Asymptotic | Resampled):
         # An event may also be written in numbers, as 1.0 * (a > b).
-        is_event |= np.isin(spread, (0, 1)).all(1) & (np.ptp(spread, axis=1) > 0)
+        is_event |= np.isin(propagated, (0, 1)).all(1) & (np.ptp(propagated, axis=1) > 0)
         if is_event.any():
-            summary[is_event] = probability_table(spread[is_event].reshape(-1, *uncertainty.flat.shape[:2]), prob)
+            summary[is_event] = probability_table(propagated[is_event].reshape(-1, *uncertainty.flat.shape[:2]), prob)
     return as_table(summary, labels)
 
 
-def spread_of(
+def propagate_function(
     frame: ModelFrame, uncertainty: Uncertainty, fn: Callable[[NamedParams], Any]
 ) -> tuple[Floats, pd.Index, Any]:
-    """The spread of each value that `fn` returns, their labels, and which of them are booleans."""
+    """Each value that `fn` returns, propagated; their labels, and which of them are booleans."""
     if not callable(fn):
         raise InputError(f"fn must be a function of the parameters, such as lambda p: p['x'] * 10, not {fn!r}.")
     labels: list[Any] = []
@@ -79,10 +79,10 @@ def spread_of(
         return jnp.concatenate([part.ravel().astype(float) for part in parts.values()])
 
     try:
-        spread = uncertainty.spread(quantity, take_rows(frame.problem.with_rows(codes=()), slice(1), 1))
+        propagated = uncertainty.propagate(quantity, take_rows(frame.problem.with_rows(codes=()), slice(1), 1))
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError):
         raise InputError("fn must be written in JAX: use jax.numpy for numpy and math, and jnp.where for if.") from None
-    return spread, pd.Index(labels, tupleize_cols=False), np.array(is_event, bool)
+    return propagated, pd.Index(labels, tupleize_cols=False), np.array(is_event, bool)
 
 
 def _label(name: Any, index: tuple[int, ...]) -> Any:

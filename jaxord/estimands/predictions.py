@@ -93,7 +93,7 @@ def predict(averaging: Averaging, new: Any, kind: str, prob: float, q: Any) -> p
     function, arguments, scale = kinds[kind]
 
     def compute(rule: Rule, block: Problem) -> Floats:
-        return uncertainty.summarize(uncertainty.spread(with_rule(function, rule, *arguments), block), scale, prob)
+        return uncertainty.summarize(uncertainty.propagate(with_rule(function, rule, *arguments), block), scale, prob)
 
     width = 4 * (1 if kind == "mean" or (kind == "latent" and not frame.varies.any()) else len(frame.levels))
     rows, summary = _for_each_row(averaging, new, compute, len(uncertainty.points), width)
@@ -113,7 +113,7 @@ def _quantiles(averaging: Averaging, new: Any, q: Any, prob: float) -> pd.DataFr
     scores = level_scores(frame)
 
     def compute(rule: Rule, block: Problem) -> Floats:
-        cumulative = uncertainty.spread(with_rule(_cumulative, rule), block)
+        cumulative = uncertainty.propagate(with_rule(_cumulative, rule), block)
         at_or_below = np.stack([uncertainty.chance_above(cumulative, level) for level in wanted], 1)
         mass = np.diff(np.maximum.accumulate(at_or_below, -1), prepend=0, append=1)
         sd = np.sqrt((mass * np.square(scores - (mass @ scores)[..., None])).sum(-1))
@@ -179,10 +179,10 @@ def curves(averaging: Averaging, variable: str, values: Any, pooling: Floats, pr
     if len(rows) > _ROWS_IN_A_CURVE:
         marks = (np.arange(_ROWS_IN_A_CURVE) + 0.5) / _ROWS_IN_A_CURVE * weights.sum()
         rows, weights = np.searchsorted(np.cumsum(weights), marks), np.ones(len(weights))
-    uncertainty, data, spreads = averaging.uncertainty.thinned(1000), averaging.frame.data.iloc[rows], []
+    uncertainty, data, inputs = averaging.uncertainty.thinned(1000), averaging.frame.data.iloc[rows], []
     for value in values:
         problem = averaging.problem(data.assign(**{variable: value}), weights[rows] / weights[rows].sum())[0]
-        spreads.append(
+        inputs.append(
             row_total(uncertainty, with_rule(pooled_probabilities, averaging.rule(problem), pooling), problem)
         )
-    return uncertainty.summarize(np.stack(spreads), "logit", prob)
+    return uncertainty.summarize(np.stack(inputs), "logit", prob)

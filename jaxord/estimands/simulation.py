@@ -45,7 +45,7 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
 
     def draw(block: Problem, rows: slice) -> Floats:
         probs, rng = (
-            sets.spread(with_rule(probabilities, NO_EFFECT), block),
+            sets.propagate(with_rule(probabilities, NO_EFFECT), block),
             host_generator(key, "simulate", rows.start),
         )
         if counted:

@@ -25,8 +25,8 @@ def slopes(averaging: Averaging, variable: str, at: Any, by: Any, prob: float) -
     if not frame.is_continuous(variable):
         raise InputError(f"'{variable}' is not continuous, so it has no slope; use contrast.")
     for key, data, weights in subsets(frame, None, at, by):
-        spread = _average_slopes(averaging, variable, data, weights)
-        table = as_table(uncertainty.summarize(spread, "identity", prob), pd.Index(frame.levels, name="level"))
+        propagated = _average_slopes(averaging, variable, data, weights)
+        table = as_table(uncertainty.summarize(propagated, "identity", prob), pd.Index(frame.levels, name="level"))
         if frame.problem.can_cross and table.estimate.isna().any():
             warn_of_crossing("at those values")
         tables[*key, None] = table.assign(
@@ -46,7 +46,7 @@ def _average_slopes(averaging: Averaging, variable: str, data: pd.DataFrame, wei
 
     def of_block(block: Problem, rows: slice) -> Floats:
         along = _moving_parts(take_rows(tangent, rows, block.num_rows))
-        return uncertainty.spread(with_rule(_total_slopes, rule, along), block)
+        return uncertainty.propagate(with_rule(_total_slopes, rule, along), block)
 
     return np.asarray(sum(map_blocks(of_block, problem, cells_in_a_total(uncertainty, problem))))
 

@@ -14,13 +14,13 @@ _EVENTS = {"cumulative": "being above a cutpoint", "sequential": "passing a stag
 
 
 def parameter_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> pd.DataFrame:
-    spread = parameters.points.T
-    summary = parameters.summarize(spread, "identity", prob)
+    propagated = parameters.points.T
+    summary = parameters.summarize(propagated, "identity", prob)
     if isinstance(parameters, Asymptotic):
         # Intervals for SDs and correlations stay in range: on the log scale, and on Fisher's.
         fixed, pairs = frame.problem.num_fixed, frame.problem.num_fixed + frame.problem.num_sds
-        summary[fixed:pairs] = parameters.summarize(spread[fixed:pairs], "log", prob)
-        shares = (spread[pairs:] + (np.arange(spread.shape[1]) == 0)) / 2
+        summary[fixed:pairs] = parameters.summarize(propagated[fixed:pairs], "log", prob)
+        shares = (propagated[pairs:] + (np.arange(propagated.shape[1]) == 0)) / 2
         summary[pairs:] = 2 * parameters.summarize(shares, "logit", prob) - [1, 0, 1, 1]
         # On the boundary there is no standard error.
         summary[fixed:][summary[fixed:, 1] == 0, 1:] = np.nan
@@ -39,12 +39,12 @@ def odds_ratio_table(frame: ModelFrame, parameters: Uncertainty, prob: float) ->
     if problem.link != "logit" or problem.num_scales:
         cause = "With scale terms" if problem.link == "logit" else f"Under the {problem.link} link"
         raise InputError(f"{cause}, a coefficient is not a log odds ratio. fit.contrast(variable) gives odds ratios.")
-    spread = parameters.points.T[len(frame.cutpoints) :][: problem.num_slopes]
+    propagated = parameters.points.T[len(frame.cutpoints) :][: problem.num_slopes]
     with np.errstate(over="ignore"):
         ratios = (
-            np.exp(spread[:, :1]) * np.insert(spread[:, 1:], 0, 1, 1)
+            np.exp(propagated[:, :1]) * np.insert(propagated[:, 1:], 0, 1, 1)
             if isinstance(parameters, Asymptotic)
-            else np.exp(spread)
+            else np.exp(propagated)
         )
     table = as_table(parameters.summarize(ratios, "log", prob), pd.Index(frame.slope_names))
     return table.assign(estimand=f"conditional odds ratio, {_EVENTS[problem.family]}")

@@ -20,10 +20,11 @@ from jaxord.fitting.refitting import Settings
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.limits import check_output
 from jaxord.inference.chains import Progress
-from jaxord.runtime.compilation import UNSHARED_WORK, compiled
+from jaxord.runtime.compilation import compiled
 from jaxord.runtime.seeds import host_generator
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import to_device
+from jaxord.runtime.workarounds import UNSHARED_WORK
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.propagation import Resampled
 

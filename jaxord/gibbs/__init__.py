@@ -2,7 +2,6 @@
 
 from jaxord.gibbs import steps
 from jaxord.gibbs.collapsed.kernel import Blocked, blocked
-from jaxord.gibbs.collapsed.mixed import MixedBlocked
 from jaxord.gibbs.composition import Sweep, SweepState, sweep
 from jaxord.gibbs.conjugate.kernel import AlbertChib, albert_chib
 from jaxord.gibbs.driver import run
@@ -12,7 +11,6 @@ __all__ = [
     "AlbertChib",
     "Blocked",
     "Info",
-    "MixedBlocked",
     "State",
     "Sweep",
     "SweepState",

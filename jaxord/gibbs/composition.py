@@ -12,8 +12,8 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem, check_problem, for_sampling
 from jaxord.errors import InputError
 from jaxord.gibbs.collapsed.kernel import Blocked, blocked_unpadded
-from jaxord.gibbs.collapsed.mixed import MixedBlocked
 from jaxord.inference.mixed.modes import group_scores
+from jaxord.inference.posterior import Posterior
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.tracing import as_array, as_data, evolve, pytree, static
 
@@ -33,7 +33,7 @@ Step = Callable[[Array, "Sweep", SweepState], tuple[SweepState, Any]]
 @pytree
 class Sweep:
     problem: Problem
-    kernel: Blocked | MixedBlocked
+    kernel: Blocked
     """Built once, at the starting values of `own`. It shapes proposals, and never the target."""
     start: Any
     priors: Partial | None
@@ -60,23 +60,26 @@ class Sweep:
         """The problem with the priors and the offset that these values of the caller's unknowns give."""
         return _given(self.problem, self.priors, self.offset, own)
 
-    def kernel_at(self, own: Any) -> Blocked | MixedBlocked:
+    def kernel_at(self, own: Any) -> Blocked:
         kernel, current = self.kernel, self.problem_at(own)
-        fixed = kernel.posterior if isinstance(kernel, Blocked) else kernel.posterior.fixed
+        fixed = kernel.posterior if isinstance(kernel.posterior, Posterior) else kernel.posterior.fixed
         # The default on the thresholds stays as it was set up: centred on the starting offset.
         priors = evolve(current.priors, thresholds=current.priors.thresholds or fixed.problem.priors.thresholds)
         change = current.rows.offset - self.problem.rows.offset
         shifted = fixed.problem.with_rows(offset=fixed.problem.rows.offset + change)
         fixed = fixed._replace(problem=evolve(shifted, priors=priors))
-        if isinstance(kernel, Blocked):
+        if isinstance(kernel.posterior, Posterior):
             return kernel._replace(posterior=fixed)
         guide = kernel.posterior.guide
         if self.offset is not None and guide.curvature.ndim == 1:
-            drags = tuple(group_scores(fixed.problem, f, guide.curvature * change) for f in range(len(current.factors)))
-            alone, jointly = (
-                jax.tree.map(lambda pull, drag: pull.at[0].add(-drag), part, drags) for part in guide[-2:]
+            from_others = tuple(
+                group_scores(fixed.problem, f, guide.curvature * change) for f in range(len(current.factors))
             )
-            guide = guide._replace(pull_alone=alone, pull_jointly=jointly)
+            tables = (guide.score_alone, guide.score_jointly)
+            alone, jointly = (
+                jax.tree.map(lambda table, drop: table.at[0].add(-drop), part, from_others) for part in tables
+            )
+            guide = guide._replace(score_alone=alone, score_jointly=jointly)
         return kernel._replace(posterior=kernel.posterior._replace(fixed=fixed, guide=guide))
 
 

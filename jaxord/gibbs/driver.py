@@ -11,7 +11,6 @@ from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.errors import InputError, check_count
 from jaxord.gibbs.collapsed.kernel import Blocked
-from jaxord.gibbs.collapsed.mixed import MixedBlocked
 from jaxord.gibbs.collapsed.warmup import tune_and_sample, tune_and_sample_mixed
 from jaxord.gibbs.composition import Sweep
 from jaxord.gibbs.conjugate.kernel import AlbertChib
@@ -53,21 +52,21 @@ def run(
         raise InputError(f"kernel must be one such as gibbs.blocked(problem), not {type(kernel).__name__}.")
     for name, count in {"draws": draws, "chains": chains, "thin": thin, "thin_effects": thin_effects}.items():
         check_count(name, count, 1)
-    if isinstance(kernel, Blocked | MixedBlocked) and warmup is not None:
+    if isinstance(kernel, Blocked) and warmup is not None:
         raise InputError("The default sampler sets its own warm-up; leave `warmup` out.")
     warmup = 1000 if warmup is None else warmup
     check_count("warmup", warmup, 0)
 
     plan = Plan(draws, thin, thin_effects, progress)
-    problem = kernel.problem if isinstance(kernel, Blocked | MixedBlocked | AlbertChib | Sweep) else None
+    problem = kernel.problem if isinstance(kernel, Blocked | AlbertChib | Sweep) else None
     mesh = None if problem is None else problem.mesh
     check_chains(mesh, chains)
-    if isinstance(kernel, Blocked):
+    if isinstance(kernel, Blocked) and not kernel.problem.factors:
         return _as_jax(tune_and_sample(key, kernel, chains, plan))
 
     with sized_for(0):
         key, states = _start(key, kernel, chains)
-    if isinstance(kernel, MixedBlocked):
+    if isinstance(kernel, Blocked):
         return _as_jax(tune_and_sample_mixed(key, kernel, states, plan))
     # A caller's own steps may not expect threads, or hold keys that cannot be split among them.
     pace = Pace.of(kernel.problem, chains, 4 * thin) if isinstance(kernel, AlbertChib) else Pace(50)

@@ -15,19 +15,17 @@ from jax import Array
 from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import linear_predictor, row_cuts
 from jaxord.core.params import Params
-from jaxord.distributions.numerics import computed_once
 from jaxord.errors import InputError
 from jaxord.gibbs.collapsed.hamiltonian import hamiltonian_step, kicks_for
-from jaxord.gibbs.collapsed.kernel import Blocked
 from jaxord.gibbs.composition import Sweep, SweepState
 from jaxord.gibbs.conjugate.coefficients import coefficient_step, gram_matrix, prepare_regression
 from jaxord.gibbs.conjugate.intercepts import intercept_step, sd_step
 from jaxord.gibbs.conjugate.kernel import check_conjugate
 from jaxord.gibbs.conjugate.thresholds import threshold_step
 from jaxord.gibbs.state import Info, State, Target
-from jaxord.inference.mixed.posterior import GivenEffects
 from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.inference.prior_density import log_prior_parts, log_sd_prior
+from jaxord.runtime.workarounds import computed_once
 
 __all__ = [
     "coefficients",
@@ -96,7 +94,6 @@ def effects(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, No
     """A Metropolis step for every group's random effects, with the latent values integrated out."""
     _num_factors("effects", sweep)
     kernel = sweep.kernel_at(state.own)
-    assert not isinstance(kernel, Blocked)
     moved = kernel.update_effects(key, kernel.init(state.params))[2]
     return SweepState(state.params._replace(effects=moved.params.effects), state.own), None
 
@@ -123,11 +120,8 @@ class _Head(NamedTuple):
 
 def _collapsed(key: Array, sweep: Sweep, state: SweepState, count: int) -> tuple[SweepState, Info]:
     kernel, whole = sweep.kernel_at(state.own), sweep.kernel.gaussian
-    if isinstance(kernel, Blocked):
-        target = _Head(kernel.posterior, kernel.posterior.position_of(state.params))
-    else:
-        position, e = kernel.posterior.locate(state.params)
-        target = _Head(GivenEffects(kernel.posterior, e), position)
+    position, e = kernel.posterior.locate(state.params)
+    target = _Head(kernel.target(e), position)
     head, loadings = target.position[:count], whole.inverse_root[:, :count]
     cov = jnp.linalg.inv(loadings.T @ loadings)
     conditional = Gaussian.from_cov(head - cov @ (whole.whiten(target.position) @ loadings), cov)
@@ -136,8 +130,8 @@ def _collapsed(key: Array, sweep: Sweep, state: SweepState, count: int) -> tuple
 
 
 def _fixed_posterior(sweep: Sweep, state: SweepState) -> Posterior:
-    kernel = sweep.kernel_at(state.own)
-    return kernel.posterior if isinstance(kernel, Blocked) else kernel.posterior.fixed
+    posterior = sweep.kernel_at(state.own).posterior
+    return posterior if isinstance(posterior, Posterior) else posterior.fixed
 
 
 def _augmented(name: str, sweep: Sweep, state: SweepState) -> tuple[Posterior, Params, Array]:

@@ -28,16 +28,18 @@ def expand_barrier(problem: Problem, params: Params) -> Expansion:
     gaps = V @ jnp.diff(jnp.concatenate([params.thresholds[None], params.nonparallel])[:, :free])
     inverse = jnp.where(gaps > 0, 1 / gaps, jnp.nan)
     total = inverse.sum(0)
-    pull = inverse * inverse / total
+    derivatives = inverse * inverse / total
 
     # Derivatives in the differences of adjacent columns of [thresholds; nonparallel].
-    gradient = V.T @ pull
-    blocks = jnp.einsum("ak,bk->kab", gradient, gradient) - 2 * jnp.einsum("ik,ia,ib->kab", pull * inverse, V, V)
+    gradient = V.T @ derivatives
+    blocks = jnp.einsum("ak,bk->kab", gradient, gradient) - 2 * jnp.einsum("ik,ia,ib->kab", derivatives * inverse, V, V)
     difference = jnp.diff(jnp.eye(free, cuts, dtype=V.dtype), axis=0)
     gradient = (gradient @ difference).ravel()
     # Transposed differences, not products with `difference`: those would be cubic in the levels.
-    spread = jnp.pad(jnp.einsum("kab,km->akbm", blocks, difference), [(0, 0), (1, cuts - free + 1), (0, 0), (0, 0)])
-    hessian = -jnp.diff(spread, axis=1).reshape(gradient.size, -1)
+    differenced = jnp.pad(
+        jnp.einsum("kab,km->akbm", blocks, difference), [(0, 0), (1, cuts - free + 1), (0, 0), (0, 0)]
+    )
+    hessian = -jnp.diff(differenced, axis=1).reshape(gradient.size, -1)
 
     # `coef` and `scale` have no say in the gaps.
     place = np.delete(np.arange(cuts + problem.num_slopes), slice(cuts, cuts + params.coef.size))

@@ -37,8 +37,8 @@ class Gaussian(NamedTuple):
     def disperse(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
         """A start for a chain: wider than the normal, so that R-hat has something to detect."""
         # In many dimensions the same factor would put the start absurdly far out.
-        spread = 1 + min(1.0, 2 / self.center.size**0.5)
-        return self.color(jax.random.uniform(key, shape + self.center.shape, self.center.dtype, -1.7, 1.7) * spread)
+        widening = 1 + min(1.0, 2 / self.center.size**0.5)
+        return self.color(jax.random.uniform(key, shape + self.center.shape, self.center.dtype, -1.7, 1.7) * widening)
 
     @staticmethod
     def from_cov(center: Array, cov: Array) -> "Gaussian":
@@ -59,6 +59,10 @@ class Posterior(NamedTuple):
 
     def position_of(self, user: Params) -> Array:
         return self.coordinates.to_position(self.problem, self.basis.to_standard(user))
+
+    def locate(self, user: Params) -> tuple[Array, tuple[Array, ...]]:
+        """As in a mixed model: the position, and no effects."""
+        return self.position_of(user), ()
 
     def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Params]:
         """The log density, and the parameters in the user's units.

@@ -20,7 +20,7 @@ DEFAULT_LOG_SCALE_SD = 1.0
 
 def default_scale(link: str) -> float:
     """The prior SD of the effect of moving a predictor by its own SD."""
-    return DEFAULT_SPREAD * LINKS[link].spread
+    return DEFAULT_SPREAD * LINKS[link].width
 
 
 def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
@@ -30,7 +30,7 @@ def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
     scale = default_scale(link)
     if family == "sequential":
         # With many stages every hazard is small, and wide noise would move the thresholds as much as spread them.
-        scale -= (scale - LINKS[link].spread) * (1 - concentration**0.5)
+        scale -= (scale - LINKS[link].width) * (1 - concentration**0.5)
     # A lower value would let an empty level's width shrink beyond floating point.
     empty, least = counts == 0, 0.5
     each = xp.where(empty, max(concentration, least), concentration).astype(counts.dtype)

@@ -120,7 +120,7 @@ def from_each(climb: Callable[[Array], T], starts: Starts) -> T:
 
 def _moves(problem: Problem) -> np.ndarray:
     """Three of zero, then opposite pairs of fixed random ones. They keep every row's gaps, and so its cuts in order."""
-    rng, spread = np.random.default_rng(0), LINKS[problem.link].spread
+    rng, width = np.random.default_rng(0), LINKS[problem.link].width
     cuts, p, q = problem.num_levels - 1, problem.X.shape[1], problem.rows.Z.shape[1]
 
     def direction(size: int) -> np.ndarray:
@@ -129,7 +129,7 @@ def _moves(problem: Problem) -> np.ndarray:
 
     moves = [np.zeros(problem.num_free)] * 3
     for pair in range(_PAIRS):
-        size = spread * _SIZES[pair % len(_SIZES)]
+        size = width * _SIZES[pair % len(_SIZES)]
         slopes, shift = size * direction(p + q), np.full(cuts, size * rng.normal() / 3)
         scale = direction(problem.num_scales) * math.sqrt(min(problem.num_scales, 3))
         parts: list[Array] = [shift, slopes[:p], np.outer(slopes[p:], np.ones(cuts)), scale]  # type: ignore[list-item]

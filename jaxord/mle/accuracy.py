@@ -40,7 +40,7 @@ def is_plainly_accurate(problem: Problem, position: np.ndarray) -> bool:
     if len(problem.factors) > 1 or not likelihood_is_concave(problem):
         return False
     sd = np.linalg.norm(position[problem.num_fixed - problem.num_tied :])
-    return bool(sd <= _NARROW_SD.get(problem.factors[0].terms, 0) * LINKS[problem.link].spread)
+    return bool(sd <= _NARROW_SD.get(problem.factors[0].terms, 0) * LINKS[problem.link].width)
 
 
 @compiled("nodes", "sparse")

@@ -49,7 +49,7 @@ class Objective:
         return np.arange(self.problem.num_params - self.problem.num_fixed) < self.problem.num_sds
 
     def start(self, fixed: Array) -> Array:
-        free = jnp.append(fixed, (LINKS[self.problem.link].spread * self.is_sd).astype(fixed.dtype))
+        free = jnp.append(fixed, (LINKS[self.problem.link].width * self.is_sd).astype(fixed.dtype))
         return free if self.vacancies is None else self.vacancies.tied(self.problem, free)
 
     def unpack(self, free: Array) -> tuple[Params, Roots]:

@@ -22,7 +22,7 @@ class ProfilePoint(NamedTuple):
 
 
 @compiled("nodes")
-def pull(problem: Problem, nodes: int, start: Array, index: int, target: float, width: float) -> ProfilePoint:
+def profile_point(problem: Problem, nodes: int, start: Array, index: int, target: float, width: float) -> ProfilePoint:
     """Maximises the likelihood times a narrow normal about `target`, in flat parameter number `index`.
 
     Wherever that maximum falls, the other parameters are at their best for it, so it lies exactly on
@@ -33,15 +33,15 @@ def pull(problem: Problem, nodes: int, start: Array, index: int, target: float, 
     def value(free: Array) -> Array:
         return objective.to_user(free).flatten()[index]
 
-    def spring(free: Array) -> Array:
+    def penalty(free: Array) -> Array:
         return -jnp.square((value(free) - target) / width) / 2
 
-    # An SD of zero is stationary whatever pulls on it.
+    # The gradient in an SD of zero is zero under any penalty, so it starts a little off zero.
     idle = jnp.pad(objective.is_sd, (start.size - objective.is_sd.size, 0)) & (jnp.abs(start) < 0.01)
-    end = jax.tree.map(lambda a: a[-1], objective.climb(start + 0.1 * idle, MAX_ITERATIONS, False, spring))
-    # The last step is taken on trust; next to a wall where curves cross it would go through.
+    end = jax.tree.map(lambda a: a[-1], objective.climb(start + 0.1 * idle, MAX_ITERATIONS, False, penalty))
+    # Newton's last step is added without evaluating its end. Where curves can cross, that end might be invalid.
     step = end.step * (not problem.can_cross)
     reached = value(end.position + step)
     total = end.expansion.value + end.expansion.gradient @ step / 2
-    loglik = jnp.where(end.iterations < MAX_ITERATIONS, total - spring(end.position + step), jnp.nan)
+    loglik = jnp.where(end.iterations < MAX_ITERATIONS, total - penalty(end.position + step), jnp.nan)
     return ProfilePoint(reached, loglik, (reached - target) / width**2, end.position)

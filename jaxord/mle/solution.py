@@ -58,7 +58,7 @@ class Solution(NamedTuple):
     iterations: Array
     search: Search
     effect_roots: tuple[Array, ...] = ()
-    """(groups, q, free parameters + q) per factor: how its modes move along `cov_root`, then their own spread."""
+    """(groups, q, free parameters + q) per factor: how its modes move along `cov_root`, then their own root."""
     nodes: Any = 1
     """For each term of the factor with the most effects."""
     integration_error: Any = np.nan
@@ -176,7 +176,7 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
 
     information_root = factor_information(-optimum.expansion.hessian)[0]
     identity = jnp.eye(problem.num_free, dtype=information_root.dtype)
-    to_user, spreads = report(objective, optimum.position)
+    to_user, cov_roots = report(objective, optimum.position)
     params, along = jax.linearize(to_user, optimum.position)
     if how.sparse and problem.ordered and not problem.can_cross:
         # Rounding must not swap the two thresholds that meet at an empty level.
@@ -187,8 +187,8 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
     moves = jax.vmap(along)(directions)
     root = moves.flatten().T
     effect_roots = tuple(
-        jnp.concatenate([jnp.moveaxis(move, 0, -1), spread], -1)
-        for move, spread in zip(moves.effects, spreads, strict=True)
+        jnp.concatenate([jnp.moveaxis(move, 0, -1), cov_root], -1)
+        for move, cov_root in zip(moves.effects, cov_roots, strict=True)
     )
     # A product, unlike a choice, also makes the derivatives of a failed fit NaN.
     mark = jnp.where(converged, 1, jnp.nan).astype(root.dtype)

@@ -9,7 +9,7 @@ from jaxord.core.groups import split
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.mixed.posterior import MixedPosterior
-from jaxord.inference.mixed.warp import Warp, Warped, approximate_any
+from jaxord.inference.mixed.warp import Warp, approximate_any, density_given
 from jaxord.inference.posterior import Gaussian, Posterior
 
 
@@ -35,10 +35,5 @@ class Whitened(NamedTuple):
 
     def evaluate(self, white: Array) -> tuple[Array, Params]:
         position, e = self.split(white)
-        if self.warp is not None:
-            log_density, point = Warped(self.posterior, self.warp, e or None).evaluate(position)
-        elif isinstance(self.posterior, Posterior):
-            log_density, point = self.posterior.evaluate(position)
-        else:
-            log_density, point = self.posterior.evaluate(position, e)
+        log_density, point = density_given(self.posterior, self.warp, e).evaluate(position)
         return log_density, point if isinstance(point, Params) else point.params

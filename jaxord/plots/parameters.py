@@ -35,14 +35,16 @@ def densities(fit: Fit, parameters: Sequence[str] | None = None, *, ax: Axes | N
 @checks_kinds
 def difference(fit: Fit, first: str, second: str, *, ax: Axes | None = None) -> Axes:
     """The density of `first` minus `second`, shaded where it is positive."""
-    spread = _spread(fit, first) - _spread(fit, second)
-    grid, density = _density(fit, spread)
+    propagated = _spread(fit, first) - _spread(fit, second)
+    grid, density = _density(fit, propagated)
     ax = _density_axes(fit, ax)
     ax.plot(grid, density, color="0.15")
     ax.fill_between(grid, density, where=(grid >= 0).tolist(), color="0.15", alpha=0.2, linewidth=0)
     ax.axvline(0, color="0.4", linestyle=":")
     if isinstance(fit.uncertainty, Draws):
-        ax.annotate(f"P(> 0) = {np.mean(spread > 0):.3f}", (0.98, 0.95), xycoords="axes fraction", ha="right", va="top")
+        ax.annotate(
+            f"P(> 0) = {np.mean(propagated > 0):.3f}", (0.98, 0.95), xycoords="axes fraction", ha="right", va="top"
+        )
     ax.set(xlabel=f"{style.text(first)} \N{MINUS SIGN} {style.text(second)}", ylim=(0, None))
     return ax
 
@@ -51,12 +53,12 @@ def _spread(fit: Fit, name: str) -> Floats:
     return fit.uncertainty.points[:, fit.frame.position_of(name)]
 
 
-def _density(fit: Fit, spread: Floats) -> tuple[Any, Any]:
-    estimate, sd, lower, upper = fit.uncertainty.summarize(spread, "identity", 0.9995)
+def _density(fit: Fit, propagated: Floats) -> tuple[Any, Any]:
+    estimate, sd, lower, upper = fit.uncertainty.summarize(propagated, "identity", 0.9995)
     if not sd > 0:
         raise InputError("That quantity does not vary, so it has no density.")
     grid = np.linspace(lower, upper, 400)
-    return grid, gaussian_kde(spread)(grid) if isinstance(fit.uncertainty, Draws) else norm.pdf(grid, estimate, sd)
+    return grid, gaussian_kde(propagated)(grid) if isinstance(fit.uncertainty, Draws) else norm.pdf(grid, estimate, sd)
 
 
 def _density_axes(fit: Fit, ax: Axes | None) -> Axes:

@@ -87,7 +87,7 @@ def add_log_likelihood(tree: Any, frame: ModelFrame, sample: Draws, wanted: bool
     problem, which = frame.merged
     units = np.repeat(np.arange(len(weights)), weights.astype(int))
     cells = len(draws.points) * cells_per_row(problem)
-    values = by_row(lambda block: draws.spread(row_log_probs, block), problem, cells)[which[units]]
+    values = by_row(lambda block: draws.propagate(row_log_probs, block), problem, cells)[which[units]]
     dataset, axis = _with_draws_of_effects(sample), "observation" if (weights == 1).all() else "unit"
     dataset.coords[axis] = np.arange(len(units))
     dataset["y"] = (("chain", "draw", axis), values.T.reshape(*draws.flat.shape[:2], -1))

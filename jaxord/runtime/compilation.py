@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import inspect
-import math
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -16,6 +14,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
 from jaxord.runtime.programs import Program, kept_program
 from jaxord.runtime.tracing import is_eager
+from jaxord.runtime.workarounds import HAS_OLDER_EMITTERS, needs_narrow_vectors, without_deadlock
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,19 +24,14 @@ _OPTIONS: dict[str, dict[str, int]] = {
     "tuned": {"xla_backend_optimization_level": 1},
     "brief": {"xla_backend_optimization_level": 0},
 }
-# JAX 0.10 has an older code generator too. It takes half as long, or a fifth unoptimised, for slower code.
-if jax.__version_info__ < (0, 11):
+if HAS_OLDER_EMITTERS:
     _OPTIONS["tuned"]["xla_cpu_use_fusion_emitters"] = True
     _OPTIONS["brief loop"] = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
     _OPTIONS["brief"]["xla_cpu_use_fusion_emitters"] = False
 # XLA stops at 256-bit vectors unless told, and the likelihood is twice as fast on 512.
 _OPTIONS["wide"] = _OPTIONS["tuned"] | {"xla_cpu_prefer_vector_width": 512}
 
-UNSHARED_WORK = 100_000
-"""Of a batch of factorisations, as the batch times the cube of the size. Up to this, one thread does it all."""
-
 _effort = ContextVar("effort", default="tuned")
-_sharing_threads = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -89,33 +83,9 @@ def _program(function: Callable[..., Any], fixed: dict[str, Any], effort: str | 
         return Program(jax.jit(exactly), steps=0)
     jitted = jax.jit(exactly, compiler_options=_OPTIONS["wide" if effort == "tuned" else effort])
     steps = list(_steps(jitted.trace(**given).jaxpr.jaxpr))
-    # Before JAX 0.12, XLA computes a wrong arctangent on wide vectors.
-    if (
-        effort == "tuned"
-        and jax.__version_info__ < (0, 12)
-        and any(step.primitive.name in ("atan", "atan2") for step in steps)
-    ):
+    if effort == "tuned" and needs_narrow_vectors(steps):
         jitted = jax.jit(exactly, compiler_options=_OPTIONS["tuned"])
-    return Program(_one_at_a_time(jitted) if any(map(_waits_for_threads, steps)) else jitted, len(steps))
-
-
-def _waits_for_threads(step: JaxprEqn) -> bool:
-    """On a CPU, a large batch of factorisations is shared among XLA's threads, while one of those waits for it.
-
-    If every thread is the one that waits, the process hangs. That was seen on JAX 0.10.2.
-    """
-    if step.primitive.name not in ("cholesky", "eigh", "lu", "triangular_solve") or jax.default_backend() != "cpu":
-        return False
-    *batch, size, _ = step.invars[0].aval.shape  # type: ignore[attr-defined]
-    return math.prod(batch) > 1 and bool(math.prod(batch) * size**3 > UNSHARED_WORK)
-
-
-def _one_at_a_time(program: Callable[..., Any]) -> Callable[..., Any]:
-    def call(**arguments: Any) -> Any:
-        with _sharing_threads:
-            return jax.block_until_ready(program(**arguments))
-
-    return call
+    return Program(without_deadlock(jitted, steps), len(steps))
 
 
 def _steps(program: Jaxpr) -> Iterator[JaxprEqn]:

@@ -29,7 +29,7 @@ Scale = Literal["identity", "log", "logit"]
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """A posterior sample. Its `spread` of a quantity is the value at each draw, on a last axis."""
+    """A posterior sample. A quantity propagates to its value at each draw, on a last axis."""
 
     flat: Floats
     """(chains, draws, parameters), with any random effects after the parameters."""
@@ -43,16 +43,16 @@ class Draws:
         """The draws that have their random effects."""
         return self
 
-    def spread(self, quantity: Quantity, problem: Problem) -> Floats:
+    def propagate(self, quantity: Quantity, problem: Problem) -> Floats:
         return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.points), mean=False))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.points), mean=True))
 
-    def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
-        """The spread of a function of other quantities."""
-        with sized_for(sum(spread.size for spread in spreads)):
-            return np.asarray(_map(as_data(function), spreads))
+    def apply(self, function: Callable[..., Array], *inputs: Floats) -> Floats:
+        """Propagates a function of quantities that were propagated already."""
+        with sized_for(sum(propagated.size for propagated in inputs)):
+            return np.asarray(_map(as_data(function), inputs))
 
     def head(self, count: int) -> Self:
         """Only the first parameters: most quantities have no use for the many random effects."""
@@ -65,19 +65,19 @@ class Draws:
         columns = np.hstack([params.scale, -params.scale, *([] if params.sd is None else [params.sd])])
         return Draws(points[None, [0, *columns.argmax(0)]])
 
-    def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+    def summarize(self, propagated: Floats, scale: Scale, prob: float) -> Floats:
         """On the log scale the estimate is the median, so that a ratio's is the reciprocal of its inverse's."""
         with np.errstate(invalid="ignore", over="ignore"):
-            ordered, sd = np.sort(spread), spread.std(-1, ddof=min(1, spread.shape[-1] - 1))
-            estimate = _median_ratio(ordered) if scale == "log" else spread.mean(-1)
+            ordered, sd = np.sort(propagated), propagated.std(-1, ddof=min(1, propagated.shape[-1] - 1))
+            estimate = _median_ratio(ordered) if scale == "log" else propagated.mean(-1)
             return np.stack([estimate, sd, *_quantiles(ordered, tail_shares(prob))], -1)
 
     def thinned(self, count: int) -> Self:
         return replace(self, flat=self.points[None, :: -(-len(self.points) // count)])
 
-    def chance_above(self, spread: Floats, level: float) -> Floats:
+    def chance_above(self, propagated: Floats, level: float) -> Floats:
         """How probable it is that a probability is `level` or more."""
-        return np.asarray(np.where(np.isnan(spread).any(-1), np.nan, (spread >= level).mean(-1)))
+        return np.asarray(np.where(np.isnan(propagated).any(-1), np.nan, (propagated >= level).mean(-1)))
 
     def for_simulation(self, count: int) -> Floats:
         """That many parameter vectors, spread evenly over the draws."""
@@ -133,10 +133,10 @@ class Resampled(Draws):
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return Draws(self.flat[:, :1]).estimate(quantity, problem)
 
-    def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+    def summarize(self, propagated: Floats, scale: Scale, prob: float) -> Floats:
         if self.df is not None:
             prob = 1 - 2 * self._tail_share(tail_shares(prob)[0])
-        return np.concatenate([spread[..., :1], super().summarize(spread[..., 1:], scale, prob)[..., 1:]], -1)
+        return np.concatenate([propagated[..., :1], super().summarize(propagated[..., 1:], scale, prob)[..., 1:]], -1)
 
     def for_simulation(self, count: int) -> Floats:
         return np.tile(self.points[0], (count, 1))
@@ -155,7 +155,7 @@ class Resampled(Draws):
 class Asymptotic:
     """An estimate with a normal error, carried through functions by the delta method.
 
-    Its `spread` of a quantity is the value and then the derivatives along the columns of `root`.
+    A quantity propagates to its value, and then its derivatives along the columns of `root`.
     Like draws, that can be added up over rows.
     """
 
@@ -172,16 +172,16 @@ class Asymptotic:
     def joint(self) -> "Asymptotic":
         return self
 
-    def spread(self, quantity: Quantity, problem: Problem) -> Floats:
+    def propagate(self, quantity: Quantity, problem: Problem) -> Floats:
         problem, points = needed_for(problem, self.points)
         return np.asarray(_differentiate(jax.tree_util.Partial(_of_flat, as_data(quantity), problem), (points.T,)))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
         return Draws(self.flat[None, None]).estimate(quantity, problem)
 
-    def apply(self, function: Callable[..., Array], *spreads: Floats) -> Floats:
-        with sized_for(sum(spread.size for spread in spreads)):
-            return np.asarray(_differentiate(as_data(function), spreads))
+    def apply(self, function: Callable[..., Array], *inputs: Floats) -> Floats:
+        with sized_for(sum(propagated.size for propagated in inputs)):
+            return np.asarray(_differentiate(as_data(function), inputs))
 
     def head(self, count: int) -> "Asymptotic":
         return Asymptotic(self.flat[:count], self.root[:count, :count], self.df)
@@ -189,9 +189,9 @@ class Asymptotic:
     def extremes(self, problem: Problem) -> Draws:
         return Draws(self.flat[None, None, : problem.num_params])
 
-    def summarize(self, spread: Floats, scale: Scale, prob: float) -> Floats:
+    def summarize(self, propagated: Floats, scale: Scale, prob: float) -> Floats:
         """The interval is symmetric on `scale`, which keeps it within the quantity's range."""
-        value, sd = spread[..., 0], np.linalg.norm(spread[..., 1:], axis=-1)
+        value, sd = propagated[..., 0], np.linalg.norm(propagated[..., 1:], axis=-1)
         reach = np.multiply.outer(standard_quantile(tail_shares(prob), self.df), sd)
         with np.errstate(all="ignore"):
             if scale == "log":
@@ -208,9 +208,9 @@ class Asymptotic:
     def thinned(self, count: int) -> "Asymptotic":
         return self
 
-    def chance_above(self, spread: Floats, level: float) -> Floats:
+    def chance_above(self, propagated: Floats, level: float) -> Floats:
         """The confidence that a probability is `level` or more, on the logit scale."""
-        value, sd = spread[..., 0], np.linalg.norm(spread[..., 1:], axis=-1)
+        value, sd = propagated[..., 0], np.linalg.norm(propagated[..., 1:], axis=-1)
         with np.errstate(all="ignore"):
             z = (logit(value) - logit(level)) * value * (1 - value) / sd
         return np.asarray(np.where(np.isnan(z), np.heaviside(value - level, 1), standard_cdf(z, self.df)))
@@ -259,22 +259,22 @@ def _at_draws(quantity: Quantity, problem: Problem, points: Any, mean: bool) -> 
 
 
 @compiled()
-def _map(function: Callable[..., Array], spreads: tuple[Any, ...]) -> Array:
-    return jax.vmap(function, -1, -1)(*spreads)
+def _map(function: Callable[..., Array], inputs: tuple[Any, ...]) -> Array:
+    return jax.vmap(function, -1, -1)(*inputs)
 
 
 @compiled()
-def _differentiate(function: Callable[..., Array], spreads: tuple[Any, ...]) -> Array:
-    value, along = jax.linearize(function, *(spread[..., 0] for spread in spreads))
-    slopes = jax.vmap(along, -1, -1)(*(spread[..., 1:] for spread in spreads))
+def _differentiate(function: Callable[..., Array], inputs: tuple[Any, ...]) -> Array:
+    value, along = jax.linearize(function, *(propagated[..., 0] for propagated in inputs))
+    slopes = jax.vmap(along, -1, -1)(*(propagated[..., 1:] for propagated in inputs))
     return jax.numpy.concatenate([value[..., None], slopes], -1)
 
 
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
-    """The spread of a quantity's weighted sum over the rows."""
+    """Propagates a quantity's weighted sum over the rows."""
     weighted = jax.tree_util.Partial(_weighted_sum, as_data(quantity))
     cells = cells_in_a_total(uncertainty, problem)
-    return np.asarray(sum(map_blocks(lambda block, _: uncertainty.spread(weighted, block), problem, cells)))
+    return np.asarray(sum(map_blocks(lambda block, _: uncertainty.propagate(weighted, block), problem, cells)))
 
 
 def cells_in_a_total(uncertainty: Uncertainty, problem: Problem) -> int:

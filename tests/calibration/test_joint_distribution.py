@@ -24,10 +24,10 @@ def composed(*chosen):
     return lambda problem: gibbs.sweep(problem, chosen)
 
 
-def with_knees(problem):
+def with_softplus(problem):
     """The SDs' coordinates of a model with many groups."""
     kernel = gibbs.blocked(problem)
-    return kernel._replace(posterior=kernel.posterior._replace(knees=np.array([0.4, 1.5])))
+    return kernel._replace(posterior=kernel.posterior._replace(sd_scales=np.array([0.4, 1.5])))
 
 
 def by(method):
@@ -45,8 +45,8 @@ def batch(key, kernel, params):
 STEP = by("step")
 CASES = {
     "batched independence steps": (FIXED, gibbs.blocked, batch),
-    "independence step": (FIXED, gibbs.blocked, by("jump")),
-    "hamiltonian step": (FIXED, gibbs.blocked, by("glide")),
+    "independence step": (FIXED, gibbs.blocked, by("independence")),
+    "hamiltonian step": (FIXED, gibbs.blocked, by("hamiltonian")),
     "albert-chib": (FIXED, gibbs.albert_chib, STEP),
     "latent, coefficients": (FIXED, composed(steps.latent, steps.coefficients), STEP),
     "latent, thresholds": (FIXED, composed(steps.latent, steps.thresholds), STEP),
@@ -62,7 +62,7 @@ CASES = {
     ),
     "crossed: collapsed": (CROSSED, composed(steps.collapsed), STEP),
     "crossed: default sweep": (CROSSED, gibbs.blocked, STEP),
-    "crossed: default sweep, with knees": (CROSSED, with_knees, STEP),
+    "crossed: default sweep, with softplus SDs": (CROSSED, with_softplus, STEP),
     "crossed: albert-chib": (CROSSED, gibbs.albert_chib, STEP),
     "sequential: albert-chib": (Tiny("sequential", nonparallel=True, factors=1), gibbs.albert_chib, STEP),
     "sequential: latent, coefficients twice": (
@@ -79,7 +79,7 @@ CASES = {
     "adjacent, random slope and scale": (Tiny("adjacent", "logit", 1, "slope", scale=True), gibbs.blocked, STEP),
     "random scale": (Tiny(factors=1, second_term="scale"), gibbs.blocked, STEP),
 }
-QUICK = ("batched independence steps", "latent, coefficients, thresholds", "crossed: default sweep, with knees")
+QUICK = ("batched independence steps", "latent, coefficients, thresholds", "crossed: default sweep, with softplus SDs")
 
 
 def largest_z(name, chains):

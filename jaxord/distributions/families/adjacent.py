@@ -19,8 +19,9 @@ from jaxord.distributions.families.base import (
 )
 from jaxord.distributions.links import Link
 from jaxord.distributions.logarithms import log1p
-from jaxord.distributions.numerics import computed_once, vectorized
+from jaxord.distributions.numerics import vectorized
 from jaxord.errors import InputError
+from jaxord.runtime.workarounds import computed_once
 
 
 class Adjacent:

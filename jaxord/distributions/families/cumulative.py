@@ -16,7 +16,8 @@ from jaxord.distributions.families.base import (
     running_sums,
 )
 from jaxord.distributions.links import Link
-from jaxord.distributions.numerics import computed_once, vectorized
+from jaxord.distributions.numerics import vectorized
+from jaxord.runtime.workarounds import computed_once
 
 _FEW_CUTS = 8
 

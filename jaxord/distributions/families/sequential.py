@@ -16,8 +16,9 @@ from jaxord.distributions.families.base import (
     speeds,
 )
 from jaxord.distributions.links import Link
-from jaxord.distributions.numerics import computed_once, vectorized
+from jaxord.distributions.numerics import vectorized
 from jaxord.runtime.tracing import sum_by_scan
+from jaxord.runtime.workarounds import computed_once
 
 
 class Sequential:

@@ -1,6 +1,8 @@
-"""A Metropolis step whose proposal ignores the current state.
+"""A Metropolis step whose proposal ignores the current state: the independence sampler (Tierney, 1994).
 
-That lets a whole batch of proposals be evaluated as one matrix product; only the accept step is
+A proposal y replaces x with probability min(1, w(y) / w(x)), where w is the posterior over the proposal's density.
+
+So a whole batch of proposals can be evaluated as one matrix product; only the accept step is
 sequential. The proposal is a normal mixed with a wider t, which bounds the importance weights
 wherever the posterior's tails are exponential or lighter.
 """
@@ -16,6 +18,7 @@ from jax.scipy.special import ndtri
 from jaxord.distributions.numerics import open_uniform
 from jaxord.gibbs.collapsed.subsampling import Subsample
 from jaxord.gibbs.state import Info, State, Target, metropolis
+from jaxord.inference.mixed.posterior import GivenEffects
 from jaxord.inference.mixed.warp import Warped
 from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.runtime.sharding import distribute
@@ -94,7 +97,7 @@ class Held(NamedTuple):
 
 def independence_steps(
     keys: Array,
-    posterior: Posterior | Warped,
+    posterior: Posterior | GivenEffects | Warped,
     subsample: Subsample | None,
     gaussian: Gaussian,
     heavy_share: Array,

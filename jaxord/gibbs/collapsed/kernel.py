@@ -1,10 +1,11 @@
-"""The default kernel: all parameters as one block, with the latent values integrated out.
+"""The default kernel: Metropolis-within-Gibbs, with the latent values integrated out.
 
-That block has no conditional in closed form, so it takes Metropolis steps: independent proposals
-while they do well, and Hamiltonian ones when they do not.
+A step updates each factor's random effects, if there are any, and then all the parameters as one block. That block has
+no conditional in closed form, so it takes independence steps (Tierney, 1994) while they do well, and Hamiltonian steps
+when they do not. It moves with the standardised effects e held still, so the effects themselves follow the parameters
+as their conditional would, and the block behaves almost as if they were integrated out.
 """
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -12,30 +13,36 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.core.covariance import Effects
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, for_sampling
+from jaxord.gibbs.collapsed.effects import update_all_effects
 from jaxord.gibbs.collapsed.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.collapsed.independence import Held, independence_step, independence_steps
-from jaxord.gibbs.collapsed.mixed import MixedBlocked
-from jaxord.gibbs.collapsed.moves import jump_and_glide
-from jaxord.gibbs.collapsed.recentering import overlaps
+from jaxord.gibbs.collapsed.recentering import Overlaps, overlaps
 from jaxord.gibbs.collapsed.subsampling import Subsample
+from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State, starting_params
 from jaxord.inference.chains import Chunk
-from jaxord.inference.mixed.warp import Warp, Warped, approximate_any, warp_position
+from jaxord.inference.mixed.modes import no_effects
+from jaxord.inference.mixed.posterior import GivenEffects, MixedPosterior
+from jaxord.inference.mixed.warp import Warp, Warped, approximate_any, density_given, warp_position
 from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.tracing import to_device
 
 
 class Blocked(NamedTuple):
-    posterior: Posterior
+    """The default kernel, as `blocked` makes it. Its fields are its tuning, and may change between releases."""
+
+    posterior: Posterior | MixedPosterior
     gaussian: Gaussian
     """Where proposals come from, and the part of the dynamics that is solved exactly."""
     heavy_share: Array
     """How often an independent proposal comes from the heavy-tailed component."""
     step_size: Array
     """Of the Hamiltonian step."""
+    overlaps: Overlaps
     warp: Warp | None = None
     """If the posterior has several modes. Positions, and `gaussian`, are then in its coordinates."""
 
@@ -43,47 +50,60 @@ class Blocked(NamedTuple):
     def problem(self) -> Problem:
         return self.posterior.problem
 
-    @property
-    def target(self) -> Posterior | Warped:
-        return self.posterior if self.warp is None else Warped(self.posterior, self.warp)
+    def target(self, e: Effects = ()) -> Posterior | GivenEffects | Warped:
+        return density_given(self.posterior, self.warp, e)
 
     def init(self, position: Params | Array, rng_key: Array | None = None) -> State:
-        """Starts at these parameters or, given a key, more dispersed than the posterior."""
+        """Starts at these parameters or, given a key, dispersed. Effects not given start where they are expected."""
         params = starting_params(self.problem, position)
         return self._start(position if params is None else params)
 
     @compiled()
     def _start(self, where: Params | Array) -> State:
         if not isinstance(where, Params):
-            return State.at(self.target, self.gaussian.disperse(where))
-        position = self.posterior.position_of(where)
+            return State.at(self.target(no_effects(self.problem)), self.gaussian.disperse(where))
+        position, e = self.posterior.locate(where)
         if self.warp is None:
-            return State.at(self.posterior, position)
-        return State.pinned(Warped(self.posterior, self.warp), *warp_position(self.warp, position), 0.5)
+            return State.at(self.target(e), position)
+        position, mode = warp_position(self.warp, position)
+        e = self.warp.at_mode(self.posterior, mode).locate(where)[1]
+        return State.pinned(Warped(self.posterior, self.warp, e), position, mode, 0.5)
 
-    def jump(self, key: Array, state: State) -> tuple[State, Info]:
-        return independence_step(key, self.target, self.gaussian, self.heavy_share, state)
-
-    def glide(self, key: Array, state: State) -> tuple[State, Info]:
-        return hamiltonian_step(key, self.target, self.gaussian, kicks_for(self.step_size), state)
-
+    @compiled()
     def step(self, key: Array, state: State) -> tuple[State, Info]:
-        return jump_and_glide(key, self, state)
+        """One step of each kind, which mixes without the warm-up that `gibbs.run` adds."""
+        first_key, second_key = jax.random.split(key)
+        state, first = self.independence(first_key, state)
+        state, second = self.hamiltonian(second_key, state)
+        return state, first.then(second)
+
+    def independence(self, key: Array, state: State) -> tuple[State, Info]:
+        key, e, state = self.update_effects(key, state)
+        return independence_step(key, self.target(e), self.gaussian, self.heavy_share, state)
+
+    def hamiltonian(self, key: Array, state: State) -> tuple[State, Info]:
+        key, e, state = self.update_effects(key, state)
+        return hamiltonian_step(key, self.target(e), self.gaussian, kicks_for(self.step_size), state)
+
+    def update_effects(self, key: Array, state: State) -> tuple[Array, Effects, State]:
+        """Also returns a key for the next step, and the new e."""
+        if isinstance(self.posterior, Posterior):
+            return key, (), state
+        return update_all_effects(key, self.posterior, self.overlaps, self.warp, state)
 
 
-def blocked(problem: Problem) -> Blocked | MixedBlocked:
+def blocked(problem: Problem) -> Blocked:
     """The collapsed sampler, for every family and link."""
     return blocked_unpadded(to_device(for_sampling(problem).padded()))
 
 
-def blocked_unpadded(problem: Problem, warped: bool = True) -> Blocked | MixedBlocked:
+def blocked_unpadded(problem: Problem, warped: bool = True) -> Blocked:
     """Unless `warped`, its coordinates suit only the largest mode."""
     posterior, gaussian, warp = approximate_any(problem)
     gaussian, warp = (warp.standard_normal(), warp) if warp is not None and warped else (gaussian, None)
-    settings = jax.device_put([np.asarray(value, gaussian.center.dtype) for value in (0.15, math.pi / 16)])
-    if isinstance(posterior, Posterior):
-        return Blocked(posterior, gaussian, settings[0], settings[1], warp)
-    return MixedBlocked(posterior, gaussian, settings[0], settings[1], overlaps(problem), warp)
+    first_guesses = [np.asarray(value, gaussian.center.dtype) for value in (TUNING.heavy_share, TUNING.step_size)]
+    heavy_share, step_size = jax.device_put(first_guesses)
+    return Blocked(posterior, gaussian, heavy_share, step_size, overlaps(problem), warp)
 
 
 @compiled("length")
@@ -100,7 +120,7 @@ def independence_chunk(
     def batch(index: Array, carry: Carry) -> Carry:
         held, record, _ = carry
         keys = chunk._replace(number=chunk.number * sweeps + index).keys(key)
-        steps = independence_steps(keys, kernel.target, subsample, kernel.gaussian, kernel.heavy_share, held, length)
+        steps = independence_steps(keys, kernel.target(), subsample, kernel.gaussian, kernel.heavy_share, held, length)
         step = index * length + jnp.arange(length)
         kept = jnp.where(
             (step % sweeps == sweeps - 1)[:, None, None], steps.pick(steps.points.params.flatten(), steps.held), 0

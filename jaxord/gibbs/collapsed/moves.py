@@ -1,49 +1,50 @@
 """Steps taken one after another, for kernels whose proposals cannot be made as a batch."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.params import Params
+from jaxord.gibbs.collapsed.kernel import Blocked
+from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State
 from jaxord.inference.chains import Chunk
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.sharding import distribute
 
-Move = Literal["jump", "glide"]
-"""The name of a kernel's method: an independence step, or a Hamiltonian one."""
+Move = Literal["independence", "hamiltonian"]
+"""The name of a method of the kernel."""
 Moving = tuple[Array, State]
 """Each chain's step size, which those of one lane share, and its state."""
-
-_TARGET_ACCEPTANCE = 0.82
-
-
-@compiled()
-def jump_and_glide(key: Array, kernel: Any, state: State) -> tuple[State, Info]:
-    """One step of each kind, which mixes without the warm-up that `gibbs.run` adds."""
-    jump_key, glide_key = jax.random.split(key)
-    state, jump = kernel.jump(jump_key, state)
-    state, glide = kernel.glide(glide_key, state)
-    return state, jump.then(glide)
 
 
 @compiled("move", "length")
 def sweep_chunk(
-    key: Array, chunk: Chunk, kernel: Any, start: Moving, sweeps: Array, learning_rate: float, move: Move, length: int
+    key: Array,
+    chunk: Chunk,
+    kernel: Blocked,
+    start: Moving,
+    sweeps: Array,
+    learning_rate: float,
+    move: Move,
+    length: int,
 ) -> tuple[Moving, tuple[Array, Params, Info]]:
     """`length` draws of every chain, `sweeps` steps apart. A learning rate of zero freezes the step size."""
     chain_keys, states = distribute(kernel.problem.mesh, "chains", (chunk.keys(key), start[1]))
+    least, most = TUNING.step_size_range
     Carry = tuple[Array, State, Info]
 
     def sweep(index: Array, carry: Carry) -> Carry:
         step_size, states, so_far = carry
         keys = jax.vmap(jax.random.fold_in, (0, None))(chain_keys, index)
         states, info = jax.vmap(getattr(kernel._replace(step_size=step_size), move))(keys, states)
-        step_size *= jnp.exp(learning_rate * (info.acceptance.mean() - _TARGET_ACCEPTANCE)).astype(step_size.dtype)
+        step_size *= jnp.exp(learning_rate * (info.acceptance.mean() - TUNING.target_acceptance)).astype(
+            step_size.dtype
+        )
         # Invalid data has no density anywhere, which short steps would only take longer to report.
-        step_size = jnp.where(jnp.isfinite(states.log_density).any(), jnp.clip(step_size, 0.005, 2), 2)
+        step_size = jnp.where(jnp.isfinite(states.log_density).any(), jnp.clip(step_size, least, most), most)
         return step_size, states, so_far.then(info)
 
     def draw(carry: tuple[Array, State], index: Array) -> tuple[tuple[Array, State], tuple[Array, Params, Info]]:

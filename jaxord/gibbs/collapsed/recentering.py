@@ -41,10 +41,10 @@ def recentering_step(key: Array, pairs: Overlaps, roots: Roots, u: Effects) -> E
         directions = [sign * jnp.linalg.inv(roots[f])[:, 0] for f, sign in zip(pair, (1, -1), strict=True)]
         sides = list(zip(pair, clusters, directions, strict=True))
         cluster = jnp.concatenate(clusters)
-        pull = jax.ops.segment_sum(jnp.concatenate([-moved[f] @ v for f, _, v in sides]), cluster, count)
+        score = jax.ops.segment_sum(jnp.concatenate([-moved[f] @ v for f, _, v in sides]), cluster, count)
         precision = jax.ops.segment_sum(jnp.concatenate([jnp.full(len(c), v @ v) for _, c, v in sides]), cluster, count)
-        noise = jax.random.normal(jax.random.fold_in(key, number), (count,), pull.dtype)
-        trade = (pull + noise * jnp.sqrt(precision)) / jnp.where(precision > 0, precision, 1)
+        noise = jax.random.normal(jax.random.fold_in(key, number), (count,), score.dtype)
+        trade = (score + noise * jnp.sqrt(precision)) / jnp.where(precision > 0, precision, 1)
         for f, cluster, direction in sides:
             moved[f] += trade[cluster, None] * direction
     return tuple(moved)

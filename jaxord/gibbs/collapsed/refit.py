@@ -9,10 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxord.gibbs.collapsed.independence import log_mixture
+from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.inference.posterior import Gaussian
 from jaxord.runtime.tracing import namespace
-
-_HEAVY_SHARES = (0.05, 0.15, 0.4, 0.8)
 
 
 @np.errstate(all="ignore")
@@ -32,10 +31,10 @@ def refit_to_proposals(
     refitted = _shift_moments(gaussian, z, weights - control, 1.0)
 
     # The share that would have given the least variable weights.
-    shares = xp.array(_HEAVY_SHARES, z.dtype)
+    shares = xp.array(TUNING.heavy_shares, z.dtype)
     log_mixtures = log_mixture(refitted.whiten(positions), shares[:, None])
-    spread = _normalized(2 * log_density - log_proposal - log_mixtures).sum(1)
-    return refitted, shares[xp.argmin(spread)], _steps_needed(weights)
+    second_moments = _normalized(2 * log_density - log_proposal - log_mixtures).sum(1)
+    return refitted, shares[xp.argmin(second_moments)], _steps_needed(weights)
 
 
 def _normalized(log_weights: Array) -> Array:

@@ -15,23 +15,20 @@ from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.gibbs.collapsed.independence import Held
 from jaxord.gibbs.collapsed.kernel import Blocked, independence_chunk
-from jaxord.gibbs.collapsed.mixed import MixedBlocked
 from jaxord.gibbs.collapsed.moves import Move, Moving, sweep_chunk
 from jaxord.gibbs.collapsed.refit import refit_to_draws, refit_to_proposals
 from jaxord.gibbs.collapsed.subsampling import plan_subsample
+from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State
 from jaxord.inference.chains import Chunk, Pace, Plan, Progress, run_chunks
 from jaxord.inference.mixed.posterior import has_few_groups
-from jaxord.inference.posterior import Gaussian
+from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.tracing import branch, namespace, repeat_while, to_device, to_host
 
-_MAX_ROUNDS = 6
-_LEARNING_RATES = (0.6, 0.3, 0.08)
-_MAX_SWEEPS = 16
-_FEW_ROWS = 2048
 _SUBSAMPLED_LENGTH = 500
 _PILOT_CHUNKS = 1 << 16
+"""Chunk numbers set aside for each phase of warm-up, to keep its random numbers apart."""
 
 
 class _Round(NamedTuple):
@@ -45,14 +42,16 @@ class _Round(NamedTuple):
 def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tuple[Params, Info]:
     problem = kernel.problem
     steps = chains * plan.draws * plan.thin
+    assert isinstance(kernel.posterior, Posterior)
     subsample = plan_subsample(kernel.posterior, kernel.gaussian.center, steps) if kernel.warp is None else None
     cost, pace = pass_cost(problem), Pace.of(problem, chains, 1, batched=True)
     if subsample is not None:
         pace = pace._replace(length=_SUBSAMPLED_LENGTH)
-    # Small data can afford long pilots and many steps per draw, and that is where they are needed.
-    pilot = Plan(pace.length * -(-int(np.clip(2**21 // cost, 500, 4000)) // (chains * pace.length)))
-    # In more than a few dimensions, though, uneven weights mean that the pilot has not seen the worst.
-    affordable = min(max(2**15 / cost, 3), 32 if problem.num_free <= 4 else 3)
+    pilot_draws = int(np.clip(TUNING.pilot_cost // cost, *TUNING.pilot_draws))
+    pilot = Plan(pace.length * -(-pilot_draws // (chains * pace.length)))
+    usual, most = TUNING.affordable_steps
+    tiny = problem.num_free <= TUNING.tiny_parameters
+    affordable = min(max(TUNING.affordable_cost / cost, usual), most) if tiny else usual
     with sized_for(0):
         (pilot_key, hamiltonian_key, sampling_key), held = _start(key, kernel.gaussian, chains)
 
@@ -72,16 +71,15 @@ def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tup
         return _Round(tuned, held, last.number + 1, needed, last.steps_needed)
 
     def improving(last: _Round) -> Any:
-        progressing = (last.number < 3) | (last.steps_needed < 0.8 * last.steps_before)
-        return (last.steps_needed > 0.8) & progressing & (last.number < _MAX_ROUNDS)
+        progressing = (last.number < TUNING.rounds[0]) | (last.steps_needed < TUNING.progress * last.steps_before)
+        return (last.steps_needed > TUNING.enough_steps) & progressing & (last.number < TUNING.rounds[1])
 
     unknown = np.asarray(np.inf, held.position.dtype)
     last = repeat_while(improving, pilot_round, _Round(kernel, held, 0, unknown, unknown))
 
     def sample_independently() -> tuple[Params, Info]:
         needed = last.steps_needed.clip(max=affordable)
-        # A pilot misses the rarest heavy weights, so once they are uneven at all, small data buys a margin.
-        margin = 1 + 2 * (needed > 0.7) * (problem.num_rows <= _FEW_ROWS)
+        margin = 1 + (TUNING.margin - 1) * (needed > TUNING.uneven_steps) * (problem.num_rows <= TUNING.small_rows)
         kernel, sweeps = to_device((last.kernel, plan.thin * _whole(margin * needed)))
 
         def advance(held: Held, chunk: Chunk) -> Any:
@@ -95,7 +93,7 @@ def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tup
     return branch(
         (last.steps_needed <= affordable) | hopeless,
         sample_independently,
-        lambda: _glide(hamiltonian_key, last.kernel, _states_at(last.kernel, last.held.position), plan),
+        lambda: _sample_by_hamiltonian(hamiltonian_key, last.kernel, _states_at(last.kernel, last.held.position), plan),
     )
 
 
@@ -108,62 +106,69 @@ def _start(key: Array, gaussian: Gaussian, chains: int) -> tuple[list[Array], He
 
 @compiled()
 def _states_at(kernel: Blocked, positions: Array) -> State:
-    return jax.vmap(lambda position: State.at(kernel.target, position))(positions)
+    return jax.vmap(lambda position: State.at(kernel.target(), position))(positions)
 
 
-def tune_and_sample_mixed(key: Array, kernel: MixedBlocked, states: State, plan: Plan) -> tuple[Params, Info]:
+def tune_and_sample_mixed(key: Array, kernel: Blocked, states: State, plan: Plan) -> tuple[Params, Info]:
     """The effects change between proposals, so here warm-up learns from the chains' draws."""
     # With few groups the thresholds' spread follows the SD, and no fixed proposal covers that funnel.
     if has_few_groups(kernel.problem):
-        return _glide(key, kernel, states, plan)
-    kernel, states, needed, acceptance = _tune(key, kernel, states, "jump", plan.progress)
-    # Few acceptances mean that the proposal misses part of the posterior, however the draws look.
+        return _sample_by_hamiltonian(key, kernel, states, plan)
+    kernel, states, needed, acceptance = _tune(key, kernel, states, "independence", plan.progress)
     return branch(
-        ~(needed > 4) & ~(acceptance < 0.4),
-        lambda: _sample(key, kernel, states, "jump", _whole(needed), plan),
-        lambda: _glide(key, kernel, states, plan),
+        ~(needed > TUNING.mixed_steps) & ~(acceptance < TUNING.mixed_acceptance),
+        lambda: _sample(key, kernel, states, "independence", _whole(needed), plan),
+        lambda: _sample_by_hamiltonian(key, kernel, states, plan),
     )
 
 
-def _glide(key: Array, kernel: Any, states: State, plan: Plan) -> tuple[Params, Info]:
+def _sample_by_hamiltonian(key: Array, kernel: Blocked, states: State, plan: Plan) -> tuple[Params, Info]:
     cost = 10 * pass_cost(kernel.problem) * len(states.position) * max(plan.draws * plan.thin, 1000)
     with sized_for(cost, loop=True):
-        kernel, states, needed, _ = _tune(key, kernel, states, "glide", plan.progress)
-        return _sample(key, kernel, states, "glide", _whole(needed.clip(max=_MAX_SWEEPS)), plan)
+        kernel, states, needed, _ = _tune(key, kernel, states, "hamiltonian", plan.progress)
+        return _sample(key, kernel, states, "hamiltonian", _whole(needed.clip(max=TUNING.most_hamiltonian_steps)), plan)
 
 
-def _tune(key: Array, kernel: Any, states: State, move: Move, progress: Progress | None) -> tuple[Any, State, Any, Any]:
+def _tune(
+    key: Array, kernel: Blocked, states: State, move: Move, progress: Progress | None
+) -> tuple[Any, State, Any, Any]:
     """A few windows of draws; also returns the steps needed per draw, and the acceptance rate."""
     problem = kernel.problem
-    # Small data has the slowest tails, and can afford longer windows and more steps.
-    small = problem.num_rows <= _FEW_ROWS and problem.num_free <= 50
-    window = 300 if small else 100
+    small = problem.num_rows <= TUNING.small_rows and problem.num_free <= TUNING.small_parameters
+    window = TUNING.small_window if small else TUNING.window
     waiting = None if progress is None else lambda _: progress(0.0)
-    for number, rate in enumerate(_LEARNING_RATES):
-        first = -_PILOT_CHUNKS * (1 + number + len(_LEARNING_RATES) * (move == "glide"))
+    for number, rate in enumerate(TUNING.learning_rates):
+        first = -_PILOT_CHUNKS * (1 + number + len(TUNING.learning_rates) * (move == "hamiltonian"))
         run = _sweeps(
-            key, first, kernel, states, move, _whole(1), rate * (move == "glide"), Plan(window, 1, window, waiting)
+            key,
+            first,
+            kernel,
+            states,
+            move,
+            _whole(1),
+            rate * (move == "hamiltonian"),
+            Plan(window, 1, window, waiting),
         )
         (step_size, states), (positions, _, info) = run
         gaussian, needed = refit_to_draws(to_host(kernel.gaussian), positions)
         kernel = kernel._replace(step_size=step_size)
         # The last window measures the kernel as it will be used.
-        if rate != _LEARNING_RATES[-1]:
+        if rate != TUNING.learning_rates[-1]:
             kernel = kernel._replace(gaussian=to_device(gaussian))
     return kernel, states, needed + small, info.acceptance.mean()
 
 
-def _sample(key: Array, kernel: Any, states: State, move: Move, sweeps: Any, plan: Plan) -> tuple[Params, Info]:
+def _sample(key: Array, kernel: Blocked, states: State, move: Move, sweeps: Any, plan: Plan) -> tuple[Params, Info]:
     _, params, info = _sweeps(key, 0, kernel, states, move, plan.thin * sweeps, 0.0, plan)[1]
     return params, info
 
 
 def _sweeps(
-    key: Array, first: int, kernel: Any, states: State, move: Move, sweeps: Any, rate: float, plan: Plan
+    key: Array, first: int, kernel: Blocked, states: State, move: Move, sweeps: Any, rate: float, plan: Plan
 ) -> Any:
     """Chunks are numbered from `first`, which keeps each phase's random numbers apart."""
     chains = len(states.position)
-    pace = Pace.of(kernel.problem, chains, 16 if move == "glide" else 3)
+    pace = Pace.of(kernel.problem, chains, 16 if move == "hamiltonian" else 3)
     pace = pace._replace(length=min(pace.length, 25))
 
     def advance(start: Moving, chunk: Chunk) -> Any:

@@ -17,7 +17,6 @@ from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import newton_cost
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, check_problem
-from jaxord.distributions.numerics import computed_once
 from jaxord.errors import InputError
 from jaxord.gibbs.conjugate.coefficients import Regression, coefficient_step, gram_matrix, prepare_regression
 from jaxord.gibbs.conjugate.intercepts import intercept_step, sd_step
@@ -29,6 +28,7 @@ from jaxord.inference.posterior import Gaussian, Posterior, approximate
 from jaxord.inference.prior_density import log_prior_parts, log_sd_prior
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.tracing import evolve, is_concrete
+from jaxord.runtime.workarounds import computed_once
 
 
 class AugmentedState(NamedTuple):

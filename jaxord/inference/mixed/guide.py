@@ -1,7 +1,7 @@
 """A normal stand-in for each group's likelihood, which says where its effect lies for any parameters.
 
 Each row's log-probability is expanded to second order at the modes. Combined with the effects'
-prior, that gives a conditional mean and spread which stay right as an SD goes to zero or grows
+prior, that gives a conditional mean and covariance which stay right as an SD goes to zero or grows
 large. Samplers use it for proposals and coordinates only, so its errors cost speed, not accuracy.
 """
 
@@ -16,21 +16,22 @@ from jaxord.core.likelihood import random_parts
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.derivatives import eta_derivatives
-from jaxord.inference.mixed.modes import Precision, group_information, group_scores, spread_of
+from jaxord.inference.mixed.modes import Precision, cov_root_of, group_information, group_scores
 
 
 class Guide(NamedTuple):
-    """Group g's log-likelihood is about pull_g @ b - b @ information_g @ b / 2.
+    """Group g's log-likelihood is about score_g @ b - b @ information_g @ b / 2.
 
-    A pull is (1 + fixed parameters, groups, q): its value at `center`, then its derivatives.
+    The score is that at b = 0. Its tables are (1 + fixed parameters, groups, q): its value at `center`, then its
+    derivatives.
     """
 
     center: Array
     curvature: Array
     information: Effects
-    pull_alone: Effects
+    score_alone: Effects
     """With the other factors' effects at zero."""
-    pull_jointly: Effects
+    score_jointly: Effects
     """With the other factors' effects following the fixed parameters."""
 
     @staticmethod
@@ -48,34 +49,40 @@ class Guide(NamedTuple):
             group_information(problem, f, problem.rows.terms(f), curvature, upright=True) for f in factors
         )
 
-        def pulls(score: Effects, effects: Effects, own: float) -> tuple[Effects, Effects]:
+        def score_tables(score: Effects, effects: Effects, own: float) -> tuple[Effects, Effects]:
             itself = [score[f] + own * apply(information[f], effects[f]) for f in factors]
             if len(factors) == 1:
                 return tuple(itself), tuple(itself)
-            drags = [drag(problem, f, curvature, effects) for f in factors]
-            alone = tuple(itself[f] + own * drags[f] for f in factors)
-            return alone, tuple(alone[f] - drags[f] for f in factors)
+            from_others = [score_from_others(problem, f, curvature, effects) for f in factors]
+            alone = tuple(itself[f] + own * from_others[f] for f in factors)
+            return alone, tuple(alone[f] - from_others[f] for f in factors)
 
         def derivatives(direction: Array) -> tuple[Effects, Effects]:
             change = along(direction)
             moved = precision.solve(problem, tuple(change[f] @ roots[f] for f in factors))
-            return pulls(change, with_effects(params, roots, moved).effects, 0.0)
+            return score_tables(change, with_effects(params, roots, moved).effects, 0.0)
 
         slopes = jax.lax.map(derivatives, jnp.eye(center.size, dtype=center.dtype))
-        alone, jointly = jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), pulls(score, effects, 1.0), slopes)
+        alone, jointly = jax.tree.map(
+            lambda a, b: jnp.concatenate([a[None], b]), score_tables(score, effects, 1.0), slopes
+        )
         return Guide(center, curvature, information, alone, jointly)
 
-    def pull(self, table: Array, params: Params) -> Array:
+    def score(self, table: Array, params: Params) -> Array:
         return table[0] + jnp.tensordot(params.flatten() - self.center, table[1:], 1)
 
-    def conditional(self, f: int, root: Array, pull: Array) -> tuple[Array, Array, Array]:
-        """For factor f's u: each group's mean, its spread R, and the inverse of R."""
+    def conditional(self, f: int, root: Array, score: Array) -> tuple[Array, Array, Array]:
+        """For factor f's u: each group's mean, a root R of its covariance, and the inverse of R."""
         precision = jnp.eye(len(root), dtype=root.dtype) + apply(root.T, apply(root.T, self.information[f]).mT)
-        spread = spread_of(precision)
-        return apply(spread, apply(spread.mT, apply(root.T, pull))), spread, apply(spread.mT[:, None], precision).mT
+        cov_root = cov_root_of(precision)
+        return (
+            apply(cov_root, apply(cov_root.mT, apply(root.T, score))),
+            cov_root,
+            apply(cov_root.mT[:, None], precision).mT,
+        )
 
 
-def drag(problem: Problem, f: int, curvature: Array, effects: Effects) -> Array:
-    """By how much the other factors' effects lower the pull on each of factor f's groups."""
+def score_from_others(problem: Problem, f: int, curvature: Array, effects: Effects) -> Array:
+    """By how much the other factors' effects lower the score of each of factor f's groups."""
     parts = random_parts(problem.rows, effects)
     return group_scores(problem, f, jnp.maximum(curvature, 0) * sum(parts[:f] + parts[f + 1 :]))

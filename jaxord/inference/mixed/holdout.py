@@ -40,10 +40,10 @@ def _two_levels(problem: Problem, params: Params, roots: Roots) -> Array:
     (inner, outer), (_, design), factor = problem.rows.codes, problem.rows.designs, problem.factors[1]
     modes = find_modes(problem, params, roots, no_effects(problem))
     curvature = expand_effects(problem, params, roots, modes)[2]
-    spread = jnp.linalg.cholesky(Precision.of(problem, roots, curvature, upright=True).covariances(problem)[1])
+    cov_root = jnp.linalg.cholesky(Precision.of(problem, roots, curvature, upright=True).covariances(problem)[1])
 
     def log_joint(u: Array) -> Array:
         given = _shifted(problem.with_factors((0,)), (design * apply(roots[1], u)[outer]).sum(1))
         return gather_up(_one_level(given, params, roots[:1], 7), inner, outer, factor.size)
 
-    return integrate_groups(log_joint, modes[1], spread, 7)
+    return integrate_groups(log_joint, modes[1], cov_root, 7)

@@ -39,7 +39,9 @@ def log_marginals(
     def log_joint(u: Array) -> Array:
         return group_sums(problem, 0, problem.weights * row_log_probs(problem, with_effects(params, roots, (u,))))
 
-    return [integrate_groups(log_joint, modes[0], Precision.of(problem, roots, curvature, upright=True).spread, nodes)]
+    return [
+        integrate_groups(log_joint, modes[0], Precision.of(problem, roots, curvature, upright=True).cov_root, nodes)
+    ]
 
 
 def expand_marginal(

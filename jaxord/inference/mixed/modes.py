@@ -48,7 +48,7 @@ def group_information(problem: Problem, f: int, design: Array, curvature: Array,
     return information - 2 * wrong
 
 
-def spread_of(precision: Array) -> Array:
+def cov_root_of(precision: Array) -> Array:
     """For each group, the upper triangular R whose R R' is the inverse of `precision`.
 
     It is Gram-Schmidt written out, because LAPACK would be called once per group.
@@ -61,8 +61,8 @@ def spread_of(precision: Array) -> Array:
     return jnp.stack(columns, -1)
 
 
-def log_det(spread: Array) -> Array:
-    return jnp.log(jnp.diagonal(spread, axis1=-2, axis2=-1)).sum(-1)
+def log_det(cov_root: Array) -> Array:
+    return jnp.log(jnp.diagonal(cov_root, axis1=-2, axis2=-1)).sum(-1)
 
 
 def squared_norm(u: Effects) -> Array:
@@ -72,10 +72,10 @@ def squared_norm(u: Effects) -> Array:
 class Precision(NamedTuple):
     """The precision of u, factorised with the largest factor's block-diagonal part eliminated first."""
 
-    spread: Array
+    cov_root: Array
     """(groups, q, q), of the largest factor given the others."""
     coupling: Array
-    """(groups, q, m): its link to the m other effects, times the transpose of `spread`."""
+    """(groups, q, m): its link to the m other effects, times the transpose of `cov_root`."""
     rest_root: Array
     """The Cholesky factor of the others' (m, m) marginal precision."""
 
@@ -84,15 +84,15 @@ class Precision(NamedTuple):
         first, others = elimination_order(problem)
         loadings = problem.rows.terms(first) @ roots[first]
         identity = jnp.eye(problem.factors[first].terms, dtype=curvature.dtype)
-        spread = spread_of(identity + group_information(problem, first, loadings, curvature, upright))
+        cov_root = cov_root_of(identity + group_information(problem, first, loadings, curvature, upright))
         if not others:
-            return Precision(spread, spread[..., :0], identity[:0, :0])
+            return Precision(cov_root, cov_root[..., :0], identity[:0, :0])
         curvature = jnp.maximum(curvature, 0) if upright else curvature
-        links = curvature[:, None] * apply(spread.mT[problem.rows.codes[first]], loadings)
-        return Precision.linked(problem, roots, spread, curvature, links)
+        links = curvature[:, None] * apply(cov_root.mT[problem.rows.codes[first]], loadings)
+        return Precision.linked(problem, roots, cov_root, curvature, links)
 
     @staticmethod
-    def linked(problem: Problem, roots: Roots, spread: Array, curvature: Array, links: Array) -> "Precision":
+    def linked(problem: Problem, roots: Roots, cov_root: Array, curvature: Array, links: Array) -> "Precision":
         """From (rows, r) `links`: how each row's score moves along r orthonormal directions of its inner group."""
         (first, others), rows = elimination_order(problem), problem.rows
         *starts, m = np.cumsum([0, *_sizes(problem, others)]).tolist()
@@ -103,19 +103,19 @@ class Precision(NamedTuple):
         index = jnp.concatenate(columns, 1)
         values = jnp.concatenate([rows.terms(f) @ roots[f] for f in others], 1)[:, None, :]
         where = (rows.codes[first][:, None, None], np.arange(links.shape[1])[:, None], index[:, None, :])
-        coupling = jnp.zeros((len(spread), links.shape[1], m), values.dtype).at[where].add(links[:, :, None] * values)
+        coupling = jnp.zeros((len(cov_root), links.shape[1], m), values.dtype).at[where].add(links[:, :, None] * values)
         pairs = values.mT * (curvature[:, None, None] * values)
         rest = jnp.eye(m, dtype=values.dtype).at[index[:, :, None], index[:, None, :]].add(pairs)
         flat = coupling.reshape(-1, m)
-        return Precision(spread, coupling, jnp.linalg.cholesky(rest - flat.T @ flat))
+        return Precision(cov_root, coupling, jnp.linalg.cholesky(rest - flat.T @ flat))
 
     def solve(self, problem: Problem, right: Effects) -> Effects:
         first, others = elimination_order(problem)
-        half, solved = apply(self.spread.mT, right[first]), {}
+        half, solved = apply(self.cov_root.mT, right[first]), {}
         if others:
             solved = self.solve_others(problem, dict(enumerate(right)), jnp.tensordot(half, self.coupling, 2))
             half -= self.coupling @ jnp.concatenate([solved[f].ravel() for f in others])
-        solved[first] = apply(self.spread, half)
+        solved[first] = apply(self.cov_root, half)
         return tuple(solved[f] for f in range(len(right)))
 
     def solve_others(self, problem: Problem, right: dict[int, Array], less: Array | float = 0.0) -> dict[int, Array]:
@@ -136,8 +136,10 @@ class Precision(NamedTuple):
     def covariances(self, problem: Problem) -> Effects:
         """Each group's (q, q) block of the inverse."""
         first, others = elimination_order(problem)
-        inverse = solve_triangular(self.rest_root, jnp.eye(len(self.rest_root), dtype=self.spread.dtype), lower=True).T
-        halves = {first: jnp.concatenate([self.spread, self.spread @ self.coupling @ inverse], -1)}
+        inverse = solve_triangular(
+            self.rest_root, jnp.eye(len(self.rest_root), dtype=self.cov_root.dtype), lower=True
+        ).T
+        halves = {first: jnp.concatenate([self.cov_root, self.cov_root @ self.coupling @ inverse], -1)}
         for f, part in zip(others, split(inverse.T, _sizes(problem, others)), strict=True):
             halves[f] = part.T.reshape(problem.factors[f].size, problem.factors[f].terms, -1)
         return tuple(halves[f] @ halves[f].mT for f in range(len(problem.factors)))
@@ -147,7 +149,7 @@ class Precision(NamedTuple):
         first, others = elimination_order(problem)
         pivots = split(-jnp.log(jnp.diag(self.rest_root)), _sizes(problem, others))
         shares = {f: part.reshape(problem.factors[f].size, -1).sum(1) for f, part in zip(others, pivots, strict=True)}
-        return [log_det(self.spread) if f == first else shares[f] for f in range(len(problem.factors))]
+        return [log_det(self.cov_root) if f == first else shares[f] for f in range(len(problem.factors))]
 
 
 def elimination_order(problem: Problem) -> tuple[int, list[int]]:

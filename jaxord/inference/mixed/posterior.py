@@ -1,7 +1,7 @@
 """The posterior of a mixed model, in coordinates where effects and parameters are nearly independent.
 
 A position is the fixed part's position, then transformed SDs and correlations. Each effect is
-u = mean(position) + spread(position) @ e, by the `Guide`, so e is close to standard normal.
+u = mean(position) + cov_root(position) @ e, by the `Guide`, so e is close to standard normal.
 """
 
 import functools
@@ -54,8 +54,8 @@ class Point(NamedTuple):
 class MixedPosterior(NamedTuple):
     fixed: Posterior
     guide: Guide
-    knees: Array | None = None
-    """With these, an SD is its knee times the softplus of its coordinate, and otherwise the exponential.
+    sd_scales: Array | None = None
+    """With these, an SD is its own scale times the softplus of its coordinate, and otherwise the exponential.
 
     Given many groups an SD is close to normal, and its log has a long left tail in which proposals would stick.
     """
@@ -73,20 +73,20 @@ class MixedPosterior(NamedTuple):
         return log_prior, params, roots_from_free(problem.factors, free)
 
     def _with_log_sds(self, rest: Array) -> tuple[Array, Array | float]:
-        if self.knees is None:
+        if self.sd_scales is None:
             return rest, 0.0
-        own = rest[: len(self.knees)]
+        own = rest[: len(self.sd_scales)]
         log_softplus = jnp.where(own < -40, own, jnp.log(jax.nn.softplus(jnp.maximum(own, -40))))
-        log_sd = jnp.log(self.knees) + log_softplus
+        log_sd = jnp.log(self.sd_scales) + log_softplus
         return rest.at[: len(own)].set(log_sd), (jax.nn.log_sigmoid(own) - log_softplus).sum()
 
     def from_log_sds(self, free: Array) -> Array:
         """The position of a vector that has the SDs' logs in their places."""
-        if self.knees is None:
+        if self.sd_scales is None:
             return free
         start = self.problem.num_fixed - self.problem.num_tied
-        sds = slice(start, start + len(self.knees))
-        ratio = jnp.exp(free[sds]) / self.knees
+        sds = slice(start, start + len(self.sd_scales))
+        ratio = jnp.exp(free[sds]) / self.sd_scales
         return free.at[sds].set(ratio + jnp.log(-jnp.expm1(-ratio)))
 
     def locate(self, user: Params) -> tuple[Array, Effects]:
@@ -108,7 +108,7 @@ class MixedPosterior(NamedTuple):
 
     def _conditionals(self, params: Params, roots: Roots) -> list[tuple[Array, Array, Array]]:
         guide = self.guide
-        return [guide.conditional(f, root, guide.pull(guide.pull_jointly[f], params)) for f, root in enumerate(roots)]
+        return [guide.conditional(f, root, guide.score(guide.score_jointly[f], params)) for f, root in enumerate(roots)]
 
     def deviations(self, position: Array, u: Effects) -> Effects:
         """The e that gives u."""
@@ -121,7 +121,7 @@ class MixedPosterior(NamedTuple):
     def _before_data(self, position: Array, e: Effects) -> tuple[Array, Params, Params, Effects]:
         log_prior, params, roots = self.population(position)
         conditionals = self._conditionals(params, roots)
-        u = tuple(mean + apply(spread, part) for (mean, spread, _), part in zip(conditionals, e, strict=True))
+        u = tuple(mean + apply(cov_root, part) for (mean, cov_root, _), part in zip(conditionals, e, strict=True))
         params = with_effects(params, roots, u)
         user = self.fixed.basis.mixed_to_user(self.problem, params, roots)
         return _with_effects_prior(log_prior, conditionals, u), params, user, u
@@ -149,12 +149,16 @@ class GivenEffects(NamedTuple):
     posterior: MixedPosterior
     e: Effects
 
+    @property
+    def problem(self) -> Problem:
+        return self.posterior.problem
+
     def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Point]:
         return self.posterior.evaluate(position, self.e)
 
 
 def _with_effects_prior(log_prior: Array, conditionals: list[tuple[Array, Array, Array]], u: Effects) -> Array:
-    log_jacobian = sum(log_det(spread).sum() for _, spread, _ in conditionals)
+    log_jacobian = sum(log_det(cov_root).sum() for _, cov_root, _ in conditionals)
     return jnp.where(log_prior == -jnp.inf, -jnp.inf, log_prior - squared_norm(u) / 2 + log_jacobian)
 
 
@@ -215,15 +219,15 @@ def approximate_mixed(problem: Problem, search: bool) -> tuple[MixedPosterior, G
     if has_few_groups(problem):
         return posterior, gaussian, peaks, guides
 
-    # A knee is one posterior SD of the SD.
+    # The softplus turns from exponential to linear at its scale, which is set to the SD's own posterior error.
     log_sd, log_error = (
         problem.unpack(part)[1][: problem.num_sds] for part in (gaussian.center, jnp.linalg.norm(gaussian.root, axis=1))
     )
-    posterior = posterior._replace(knees=jnp.exp(log_sd) * jnp.minimum(log_error, 1))
+    posterior = posterior._replace(sd_scales=jnp.exp(log_sd) * jnp.minimum(log_error, 1))
 
-    def with_knees(normal: Gaussian) -> Gaussian:
+    def with_softplus(normal: Gaussian) -> Gaussian:
         center, slopes = jax.jvp(posterior.from_log_sds, (normal.center,), (jnp.ones_like(normal.center),))
         return Gaussian(center, slopes[:, None] * normal.root, normal.inverse_root / slopes)
 
-    peaks = None if peaks is None else peaks._replace(normals=jax.vmap(with_knees)(peaks.normals))
-    return posterior, with_knees(gaussian), peaks, guides
+    peaks = None if peaks is None else peaks._replace(normals=jax.vmap(with_softplus)(peaks.normals))
+    return posterior, with_softplus(gaussian), peaks, guides

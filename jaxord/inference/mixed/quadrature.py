@@ -38,10 +38,10 @@ def outer_nodes(problem: Problem, nodes: int) -> int:
     return min(nodes // 2 | 1, _ALONE.get(problem.factors[problem.inner[1]].terms, 1)) if nodes > 3 else nodes
 
 
-def grid(spread: Array, nodes: int) -> tuple[Any, Any]:
+def grid(cov_root: Array, nodes: int) -> tuple[Any, Any]:
     """The points, and the logs of their weights over the standard normal's density."""
-    points, log_weights = _grid(spread.shape[-1], nodes)
-    return points.astype(spread.dtype), log_weights.astype(spread.dtype)
+    points, log_weights = _grid(cov_root.shape[-1], nodes)
+    return points.astype(cov_root.dtype), log_weights.astype(cov_root.dtype)
 
 
 @functools.lru_cache(maxsize=32)
@@ -56,13 +56,13 @@ def _grid(terms: int, nodes: int) -> tuple[Any, Any]:
     return points, log_weights + np.square(points).sum(1) / 2
 
 
-def integrate_groups(log_joint: Callable[[Array], Array], mode: Array, spread: Array, nodes: int) -> Array:
+def integrate_groups(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array, nodes: int) -> Array:
     """Each group's log of the integral of exp(log_joint(u)) under a standard normal, on a grid about its mode."""
-    points, log_weights = grid(spread, nodes)
+    points, log_weights = grid(cov_root, nodes)
 
     @jax.checkpoint
     def at(z: Array) -> Array:
-        u = mode + apply(spread, z)
+        u = mode + apply(cov_root, z)
         return log_joint(u) - jnp.square(u).sum(1) / 2
 
-    return jax.nn.logsumexp(jax.lax.map(at, points) + log_weights[:, None], 0) + log_det(spread)
+    return jax.nn.logsumexp(jax.lax.map(at, points) + log_weights[:, None], 0) + log_det(cov_root)

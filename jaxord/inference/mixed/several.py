@@ -20,12 +20,12 @@ from jaxord.core.problem import Problem
 from jaxord.inference.derivatives import eta_derivatives
 from jaxord.inference.mixed.modes import (
     Precision,
+    cov_root_of,
     elimination_order,
     gather_up,
     group_scores,
     group_sums,
     log_det,
-    spread_of,
 )
 from jaxord.inference.mixed.quadrature import grid, integrate_groups, outer_nodes
 
@@ -43,7 +43,7 @@ class _Inner(NamedTuple):
     roots: Roots
     modes: Effects
     curvature: Array
-    spread: Array
+    cov_root: Array
 
     def given(self, v: Effects) -> tuple[Problem, Array]:
         """The inner factor's own problem, and its groups' modes, which follow v to first order."""
@@ -55,8 +55,8 @@ class _Inner(NamedTuple):
 
         eta = others_part(v)
         change = jnp.maximum(self.curvature, 0) * (eta - others_part(self.modes))
-        drag = apply(self.spread, apply(self.spread.mT, group_scores(problem, first, change) @ self.roots[first]))
-        return problem.with_factors((first,)).with_rows(offset=problem.rows.offset + eta), self.modes[first] - drag
+        shift = apply(self.cov_root, apply(self.cov_root.mT, group_scores(problem, first, change) @ self.roots[first]))
+        return problem.with_factors((first,)).with_rows(offset=problem.rows.offset + eta), self.modes[first] - shift
 
     def at(self, u: Array) -> Params:
         return with_effects(self.params, (self.roots[self.problem.inner[0]],), (u,))
@@ -67,15 +67,15 @@ class _Inner(NamedTuple):
         def log_joint(u: Array) -> Array:
             return group_sums(alone, 0, alone.weights * row_log_probs(alone, self.at(u)))
 
-        return integrate_groups(log_joint, center, self.spread, nodes)
+        return integrate_groups(log_joint, center, self.cov_root, nodes)
 
     def expand(self, v: Effects, nodes: int) -> tuple[Array, Array, Precision]:
         """`log_marginals`, their derivative in each row's eta, and the information in v."""
-        (alone, center), (points, log_weights) = self.given(v), grid(self.spread, nodes)
+        (alone, center), (points, log_weights) = self.given(v), grid(self.cov_root, nodes)
 
         @jax.checkpoint
         def at(z: Array) -> tuple[Array, Array, Array]:
-            u = center + apply(self.spread, z)
+            u = center + apply(self.cov_root, z)
             log_prob, slope, curvature = eta_derivatives(alone, self.at(u))
             return group_sums(alone, 0, log_prob) - jnp.square(u).sum(1) / 2, slope, curvature
 
@@ -86,8 +86,8 @@ class _Inner(NamedTuple):
         links = jnp.stack(
             [((chances * each)[:, codes] * slopes).sum(0) for each in _polynomials(points, chances, nodes)], 1
         )
-        precision = Precision.linked(self.problem, self.roots, self.spread, curvature, links)
-        return jax.nn.logsumexp(values, 0) + log_det(self.spread), slope, precision
+        precision = Precision.linked(self.problem, self.roots, self.cov_root, curvature, links)
+        return jax.nn.logsumexp(values, 0) + log_det(self.cov_root), slope, precision
 
 
 def log_marginals_of_several(
@@ -95,7 +95,7 @@ def log_marginals_of_several(
 ) -> list[Array]:
     """Shared out among each factor's groups. `modes` is the joint mode, and `curvature` the rows' there."""
     first, others = elimination_order(problem)
-    inner = _Inner(problem, params, roots, modes, curvature, Precision.of(problem, roots, curvature, True).spread)
+    inner = _Inner(problem, params, roots, modes, curvature, Precision.of(problem, roots, curvature, True).cov_root)
 
     def newton_step(v: Effects, _: None) -> tuple[Effects, tuple[Effects, list[Array], Array | None]]:
         logs, slope, precision = inner.expand(v, nodes)
@@ -109,22 +109,22 @@ def log_marginals_of_several(
 
     v, shares, blocks = jax.tree.map(lambda a: a[-1], jax.lax.scan(newton_step, modes, None, _NEWTON_STEPS)[1])
     if blocks is not None:
-        shares[problem.inner[1]] += _beyond_laplace(inner, v, shares[first], spread_of(blocks), nodes)
+        shares[problem.inner[1]] += _beyond_laplace(inner, v, shares[first], cov_root_of(blocks), nodes)
     return list(shares)
 
 
-def _beyond_laplace(inner: _Inner, v: Effects, logs: Array, spread: Array, nodes: int) -> Array:
+def _beyond_laplace(inner: _Inner, v: Effects, logs: Array, cov_root: Array, nodes: int) -> Array:
     """What quadrature adds, for each group of the factor that holds the inner one."""
     problem, (first, parent) = inner.problem, inner.problem.inner
 
     def by_parent(values: Array) -> Array:
-        return gather_up(values, problem.rows.codes[first], problem.rows.codes[parent], len(spread))
+        return gather_up(values, problem.rows.codes[first], problem.rows.codes[parent], len(cov_root))
 
     def log_joint(u: Array) -> Array:
         return by_parent(inner.log_marginals((*v[:parent], u, *v[parent + 1 :]), nodes))
 
-    laplace = by_parent(logs) - jnp.square(v[parent]).sum(1) / 2 + log_det(spread)
-    return integrate_groups(log_joint, v[parent], spread, outer_nodes(problem, nodes)) - laplace
+    laplace = by_parent(logs) - jnp.square(v[parent]).sum(1) / 2 + log_det(cov_root)
+    return integrate_groups(log_joint, v[parent], cov_root, outer_nodes(problem, nodes)) - laplace
 
 
 def _polynomials(points: Array, chances: Array, nodes: int) -> list[Array]:

@@ -18,7 +18,7 @@ from jaxord.core.likelihood import newton_cost
 from jaxord.core.problem import Problem
 from jaxord.distributions.numerics import open_uniform
 from jaxord.inference.mixed.guide import Guide
-from jaxord.inference.mixed.posterior import MixedPosterior, approximate_mixed
+from jaxord.inference.mixed.posterior import GivenEffects, MixedPosterior, approximate_mixed
 from jaxord.inference.posterior import Gaussian, Peaks, Posterior, approximate
 from jaxord.inference.restarts import has_heavy_priors, likelihood_is_concave
 from jaxord.runtime.compilation import sized_for
@@ -60,7 +60,7 @@ class Warped(NamedTuple):
 
     posterior: Posterior | MixedPosterior
     warp: Warp
-    e: Effects | None = None
+    e: Effects = ()
 
     @property
     def problem(self) -> Problem:
@@ -82,7 +82,7 @@ class Warped(NamedTuple):
         warp, count = self.warp, len(self.warp.peaks.log_masses)
 
         def of_mode(mode: Array, position: Array) -> tuple[Array, Any]:
-            if self.e is None:
+            if not self.e:
                 assert isinstance(self.posterior, Posterior)
                 log_density, point = self.posterior.evaluate(position, batch * count)
             else:
@@ -91,6 +91,15 @@ class Warped(NamedTuple):
             return log_density + warp.log_shares(position)[mode] + warp.peaks.log_volumes[mode], point
 
         return jax.vmap(of_mode)(jnp.arange(count), warp.positions(warped))
+
+
+def density_given(
+    posterior: Posterior | MixedPosterior, warp: Warp | None, e: Effects
+) -> Posterior | GivenEffects | Warped:
+    """The density of a sampler's position, with any standardised effects `e` held still."""
+    if warp is not None:
+        return Warped(posterior, warp, e)
+    return posterior if isinstance(posterior, Posterior) else GivenEffects(posterior, e)
 
 
 def _log_density(terms: Array, pick: Array) -> Array:
