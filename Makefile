@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test calibrate lint benchmark gpu
+.PHONY: study test calibrate lint docs benchmark gpu
 
 study: .venv/.installed
 	$(BIN)/python examples/pneumoconiosis.py figures
@@ -18,6 +18,10 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
+	$(BIN)/sphinx-build --fail-on-warning --quiet docs build/docs
 
 benchmark: .venv/.installed
 	$(BIN)/python -m benchmarks $(ARGS)

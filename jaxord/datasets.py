@@ -15,8 +15,12 @@ def _read(name: str) -> pd.DataFrame:
 def pneumo(long: bool = False) -> pd.DataFrame:
     """Pneumoconiosis in 371 coal miners, by years of exposure (Ashford 1959, Biometrics 15, 573-581).
 
-    One row per exposure group, with the counts `normal`, `mild` and `severe`. With `long`, one row
-    per group and level: `exposure`, an ordered `severity`, and `count`.
+    Args:
+        long: whether to give one row for each exposure and level.
+
+    Returns:
+        One row per exposure, with the counts `normal`, `mild` and `severe`. With `long`, the columns are `exposure`, an
+        ordered `severity`, and `count`.
     """
     table = _read("pneumo")
     if not long:
@@ -30,5 +34,8 @@ def wine() -> pd.DataFrame:
     """The bitterness of wine, from 1 to 5, by 9 judges (Randall 1989, Biometrical Journal 31, 781-793).
 
     Each judge rated 8 bottles: two for each `temp` at crushing and `contact` with the skins.
+
+    Returns:
+        72 rows.
     """
     return _read("wine")

@@ -1,6 +1,11 @@
-"""The README and the manual: their code runs, their links lead somewhere, and the reference is whole."""
+"""The README and the manual: their code runs, their links lead somewhere, and `help()` explains all that is public."""
 
+import doctest
+import enum
+import inspect
+import pydoc
 import re
+import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -21,6 +26,7 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_code_runs_without_a_warning_and_prints_what_is_shown(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "data", tmp_path / "data")
     exec("\n".join(blocks(page, "python")), {})
     plt.close("all")
     printed = capsys.readouterr().out
@@ -41,9 +47,36 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_reference_names_everything_public():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
-    members = {name for kind in (jo.Model, jo.Fit) for name in vars(kind) if not name.startswith("_")}
-    public = members.union(jo.__all__, jo.plots.__all__, jo.core.__all__, jo.mle.__all__)
-    # These three serve jaxord's own plots and printing.
-    assert public - words == {"averaging", "describe", "require_draws"}
+def reference_entries():
+    """From a dotted name to the object, for everything that the reference shows."""
+    text, entries = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8"), {}
+    for name, has_members, members in re.findall(r"^\.\. auto\w+:: (\S+)\n(   :members:(.*))?", text, re.M):
+        entries[name] = pydoc.locate(name)
+        chosen = re.findall(r"\w+", members) or [key for key in vars(entries[name]) if not key.startswith("_")]
+        entries |= {f"{name}.{key}": getattr(entries[name], key) for key in chosen if has_members}
+    return entries
+
+
+def test_the_reference_has_everything_public():
+    modules = (jo, jo.core, jo.mle, jo.gibbs, jo.gibbs.steps, jo.nuts, jo.plots, jo.priors, jo.effects)
+    public = {f"{m.__name__}.{name}" for m in modules for name in m.__all__ if not inspect.ismodule(getattr(m, name))}
+    assert public - reference_entries().keys() == set()
+
+
+@pytest.mark.parametrize(("name", "entry"), reference_entries().items(), ids=reference_entries())
+def test_help_explains_every_argument_field_and_result(name, entry):
+    text = inspect.cleandoc(entry.__doc__)
+    assert text.split("\n\n")[0].endswith(".")
+    if isinstance(entry, property) or "fields are internal" in text or name.endswith(("Error", "Warning")):
+        return
+    is_enum = inspect.isclass(entry) and issubclass(entry, enum.Enum)
+    wanted = entry.__members__.keys() if is_enum else inspect.signature(entry).parameters.keys() - {"self", "unknown"}
+    assert wanted - set(re.findall(r"^    (\w+): \S", text, re.M)) == set()
+    if not inspect.isclass(entry) and inspect.signature(entry).return_annotation is not None:
+        assert "\nReturns:\n" in text
+
+
+@pytest.mark.parametrize("name", [name for name, entry in reference_entries().items() if ">>>" in entry.__doc__])
+def test_an_example_in_help_prints_what_it_shows(name):
+    example = doctest.DocTestParser().get_doctest(reference_entries()[name].__doc__, {"jo": jo}, name, None, None)
+    assert doctest.DocTestRunner().run(example).failed == 0

@@ -1,8 +1,9 @@
 """The classes and calls that users start from."""
 
-from jaxord.api.comparison import LikelihoodRatio, agreement, compare, lr_test
+from jaxord.api.comparison import agreement, compare, lr_test
 from jaxord.api.fit import Fit, load
 from jaxord.api.model import Model
 from jaxord.api.rating_model import Ratings, ratings
+from jaxord.checks.likelihood_ratios import LikelihoodRatio
 
 __all__ = ["Fit", "LikelihoodRatio", "Model", "Ratings", "agreement", "compare", "load", "lr_test", "ratings"]

@@ -1,47 +1,46 @@
 """Compares fits: different models by LOO, AIC or likelihood ratio, and two methods on one model."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import chdtrc
 
 from jaxord.api.fit import Fit
 from jaxord.api.kinds import checks_kinds
+from jaxord.checks.likelihood_ratios import LikelihoodRatio, ratio_test
 from jaxord.checks.loo import standard_error
 from jaxord.core.structure import span
 from jaxord.errors import InputError, listing, warn
 from jaxord.fitting.maximum_likelihood import require_maximum_likelihood
+from jaxord.fitting.runs import Maximized
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.variances import random_nesting
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.diagnostics import array_stats
 
 _FALSE_ALARMS = 0.001
-_ROUNDING = 1e-8
 _LEAST_ESS_TO_TELL = 100
-
-
-class LikelihoodRatio(NamedTuple):
-    statistic: float
-    df: int
-    p: float
 
 
 def compare(fits: Mapping[str, Fit], unit: str | None = None) -> pd.DataFrame:
     """Ranks models of the same data, best first: by LOO, or by AIC if all were fitted by `mle`.
 
-    `elpd_diff` is a model's elpd less the best one's, and `diff_se` its paired standard error.
-    `unit` leaves out whole groups, as in `Fit.loo`.
+    Args:
+        fits: from a name to a fit.
+        unit: whole groups to leave out, as in `Fit.loo`.
+
+    Returns:
+        By LOO, `elpd_diff` is a model's elpd less the best one's, and `diff_se` its paired standard error. By AIC, the
+        columns are `aic`, `aic_diff`, `bic`, `loglik` and `n_params`.
     """
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise InputError("compare takes a dict of fits, such as {'small': fit_a, 'large': fit_b}.")
     reference = next(iter(fits.values())).frame
     orders = {name: align(reference, fit.frame) for name, fit in fits.items()}
-    by_mle = [name for name, fit in fits.items() if fit.method == "mle"]
+    by_mle = [name for name, fit in fits.items() if isinstance(fit.run, Maximized)]
     if len(by_mle) == len(fits):
         columns = ["aic", "bic", "loglik", "n_params"]
         table = pd.DataFrame(
@@ -104,27 +103,37 @@ def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
 
     A variance of zero is the edge of its range. Against that, `p` is from an even mixture of the chi-squares with
     `df` and `df` - 1 degrees of freedom (Stram and Lee, 1994), which for several variances at once is an upper bound.
+
+    Args:
+        small: one fit.
+        large: the other, to the same rows.
+
+    Returns:
+        The statistic, its degrees of freedom and the p-value.
+
+    Example:
+        >>> wine = jo.datasets.wine()
+        >>> fits = [jo.Model(f"rating ~ {terms}", wine).fit("mle") for terms in ("temp", "temp + contact")]
+        >>> round(jo.lr_test(*fits).statistic, 3)
+        11.043
     """
-    if not all(isinstance(fit, Fit) and fit.method == "mle" for fit in (small, large)):
+    runs = [fit.run for fit in (small, large) if isinstance(fit, Fit) and isinstance(fit.run, Maximized)]
+    if len(runs) < 2:
         raise InputError("lr_test needs two fits by mle; compare the samplers' fits with jo.compare.")
-    for fit in (small, large):
-        require_maximum_likelihood(fit.frame, fit.stats, "lr_test")
+    for fit, run in zip((small, large), runs, strict=True):
+        require_maximum_likelihood(fit.frame, run, "lr_test")
     small, large = sorted((small, large), key=lambda fit: fit.n_params)
     own_rows, order = np.flatnonzero(small.frame.response.weight), align(small.frame, large.frame)
     other_rows = np.flatnonzero(large.frame.response.weight)[order]
     random = random_nesting(small.frame.problem, own_rows, large.frame.problem, other_rows)
     if reason := _why_not_nested(small.frame, large.frame, order, random.holds):
         raise InputError(f"The models are not nested: {reason}. Compare them by AIC or LOO, with jo.compare.")
-    if small.frame.groupings and (small.stats["nodes"] == 1) != (large.stats["nodes"] == 1):
+    if small.frame.groupings and (runs[0].nodes == 1) != (runs[1].nodes == 1):
         raise InputError(
             "One fit used Laplace and the other quadrature, whose error would pass for evidence. "
             "Fit both with quadrature=1."
         )
-    statistic, df = max(2 * (large.loglik - small.loglik), 0.0), large.n_params - small.n_params
-    p = float(chdtrc(df, statistic))
-    if random.on_boundary and statistic > _ROUNDING:
-        p = (p + (float(chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2
-    return LikelihoodRatio(statistic, df, p)
+    return ratio_test(small.loglik, large.loglik, large.n_params - small.n_params, random.on_boundary)
 
 
 def _why_not_nested(small: ModelFrame, large: ModelFrame, order: NDArray[np.intp], random_nested: bool) -> str | None:
@@ -135,8 +144,9 @@ def _why_not_nested(small: ModelFrame, large: ModelFrame, order: NDArray[np.intp
     own, other = (span(each.problem.structure, cuts) for each in (small, large))
     if not np.allclose(other @ (other.T @ own), own):
         return f"{large.problem.structure} thresholds cannot reproduce {small.problem.structure} ones"
-    X, Z, W, offset = (np.asarray(part)[small.response.weight > 0] for part in small.problem.rows[:4])
-    wide = [np.asarray(part)[large.response.weight > 0][order] for part in large.problem.rows[:4]]
+    parts = attrgetter("X", "Z", "W", "offset")
+    X, Z, W, offset = (np.asarray(part)[small.response.weight > 0] for part in parts(small.problem.rows))
+    wide = [np.asarray(part)[large.response.weight > 0][order] for part in parts(large.problem.rows)]
     spans = [(np.column_stack([X, offset - wide[3]]), np.hstack(wide[:2])), (Z, wide[1]), (W, wide[2])]
     names = np.array([*small.parallel_names, "the offset", *small.nonparallel_names, *small.scale_names], object)
     if (outside := np.concatenate([_outside_span(*pair) for pair in spans])).any():
@@ -159,6 +169,13 @@ def agreement(a: Fit, b: Fit) -> pd.DataFrame:
     the mass beyond the 5% and 95% points, in Monte Carlo standard errors. `agrees` allows for the number of
     comparisons: right samplers fail somewhere about once in a thousand tables. Against `mle`, which
     estimates something else, `agrees` means that the estimates lie within half an SD.
+
+    Args:
+        a: one fit.
+        b: another of the same model, as by another method or seed.
+
+    Returns:
+        One row for each parameter, ending in `agrees`.
     """
     align(a.frame, b.frame)
     models = [(f.problem.family, f.problem.link, f.problem.structure, f.names) for f in (a.frame, b.frame)]
@@ -174,7 +191,7 @@ def agreement(a: Fit, b: Fit) -> pd.DataFrame:
 
     if not (least := min(summary.ess_bulk.min(skipna=False) for summary in (first, second))) >= _LEAST_ESS_TO_TELL:
         warn(f"One fit has only {least:.0f} effective draws, too few to show a disagreement. Draw more.")
-    samples = [fit.require_draws("agreement").head(len(fit.frame.names)) for fit in (a, b)]
+    samples = [fit.uncertainty.head(len(fit.frame.names)) for fit in (a, b)]
     cuts = np.quantile(np.vstack([sample.points for sample in samples]), [0.05, 0.95], axis=0)
     (values, errors), (other_values, other_errors) = (_statistics(sample.flat, cuts) for sample in samples)
     z = (values - other_values) / np.hypot(errors, other_errors)

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,18 +23,18 @@ from jaxord.estimands.summary import odds_ratio_table, parameter_table, with_wal
 from jaxord.fitting.bootstrap import bootstrap
 from jaxord.fitting.maximum_likelihood import maximize, refuse_survey, require_maximum_likelihood
 from jaxord.fitting.refitting import Settings
+from jaxord.fitting.runs import Bootstrapped, Maximized, Run, Sampled
 from jaxord.fitting.sandwich import robust_errors
 from jaxord.frames import ModelFrame
 from jaxord.frames.data.table import column_names
 from jaxord.frames.model_frame import same_model
-from jaxord.report.description import basic_facts, integration_fact, method_fact
+from jaxord.report.description import basic_facts, integration_fact
 from jaxord.report.display import Described, Description
 from jaxord.report.inference_data import add_log_likelihood, to_data_tree
 from jaxord.report.progress import progress_bar
 from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.seeds import as_key
 from jaxord.storage.contents import Contents
-from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.diagnostics import convergence_table
 from jaxord.uncertainty.propagation import Asymptotic, Draws, Resampled, Scale, Uncertainty, params_of
 from jaxord.uncertainty.tables import as_table
@@ -42,20 +42,45 @@ from jaxord.uncertainty.tables import as_table
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Described):
-    """Tables have the columns `estimate`, `sd`, `lower` and `upper`.
+    """A fitted model, from `Model.fit` or `jo.load`. Its fields are internal; use its methods and properties.
 
-    From a sampler those are the posterior mean (for a ratio, the median), SD and equal-tailed interval.
-    From `mle` they are the estimate, its standard error and a Wald interval.
+    Tables have the columns `estimate`, `sd`, `lower` and `upper`. From a sampler those are the posterior mean (for a
+    ratio, the median), SD and equal-tailed interval. From `mle` they are the estimate, its standard error and a Wald
+    interval.
+
+    Parameters are named `threshold[mild|severe]`, `x`, `g[T.b]`, `x[mild|severe]` (nonparallel), `scale:g[T.b]`,
+    `sd(Intercept|judge)` and `corr(Intercept,x|judge)`.
     """
 
     frame: ModelFrame
-    method: str
     uncertainty: Uncertainty
-    stats: Mapping[str, Any] = field(default_factory=dict)
-    """What the engine reported: per draw for a sampler."""
+    run: Run
+
+    @property
+    def method(self) -> str:
+        """How it was made: "gibbs", "albert-chib", "nuts", "mle", "bootstrap" or "prior"."""
+        return self.run.method
+
+    @property
+    def stats(self) -> Mapping[str, Any]:
+        """What the engine reported. From a sampler, each entry is a (chains, draws) array, such as `acceptance`."""
+        return self.run.stats
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """Every parameter, with `ess_bulk`, `ess_tail` and `r_hat` from a sampler, or `z` and `p` from `mle`."""
+        """The table of every parameter.
+
+        Args:
+            prob: the share that an interval holds.
+
+        Returns:
+            One row for each parameter. A sampler adds `ess_bulk`, `ess_tail` and `r_hat`. `mle` adds `z` and `p`, and
+            `df` where they are a t's.
+
+        Example:
+            >>> fit = jo.Model("rating ~ temp + contact", jo.datasets.wine()).fit("mle")
+            >>> print(fit.summary().estimate["temp[T.warm]"].round(3))
+            2.503
+        """
         table = parameter_table(self.frame, self._parameters, prob)
         if isinstance(self.uncertainty, Asymptotic | Resampled):
             return with_wald_tests(self.frame, table, self.uncertainty.df)
@@ -65,6 +90,12 @@ class Fit(Described):
         """exp(coefficient) under the logit link, with the other predictors and any random effects held still.
 
         `contrast` gives the population's odds ratios, under any link.
+
+        Args:
+            prob: the share that an interval holds.
+
+        Returns:
+            One row for each coefficient. A model with scale terms or another link is refused.
         """
         return odds_ratio_table(self.frame, self._parameters, prob)
 
@@ -93,7 +124,8 @@ class Fit(Described):
 
     @property
     def draws(self) -> pd.DataFrame:
-        sample = self.require_draws("draws").head(len(self.frame.names))
+        """A sampler's draws: one row for each (chain, draw), and one column for each parameter."""
+        sample = self._require_draws("draws").head(len(self.frame.names))
         return pd.DataFrame(sample.points, latent.draw_index(sample), self.frame.names, copy=True)
 
     @property
@@ -109,49 +141,71 @@ class Fit(Described):
         Args:
             log_likelihood: whether to add each unit's at each draw, for ArviZ's `loo` and `compare`. By default it is
                 added up to 25 million values; otherwise the tree's attribute "log_likelihood" says why not.
+
+        Returns:
+            The groups `posterior` (or `prior`), `sample_stats`, `observed_data` and `constant_data`; and, if there are
+            any, `log_likelihood` and `thinned_effects`.
         """
-        draws = self.require_draws("idata")
+        draws = self._require_draws("idata")
         tree = to_data_tree(self.frame, self.method, draws, self.stats)
-        if log_likelihood or self.method != "prior":
+        if log_likelihood or self._has_data:
             self._require_data("log_likelihood")
             add_log_likelihood(tree, self.frame, draws, log_likelihood)
         return tree
 
     @property
     def loglik(self) -> float:
-        self._estimate("loglik")
+        """The log-likelihood at the estimate, from `mle`."""
+        run = self._maximized("loglik")
         refuse_survey(self.frame, "A likelihood, and so AIC or BIC,")
-        return float(self.stats["loglik"])
+        return run.loglik
 
     @property
     def integration(self) -> str:
         """How `mle` integrated the random effects out."""
-        self._estimate("integration")
-        return integration_fact(self.frame, self.stats["nodes"])
+        return integration_fact(self.frame, self._maximized("integration").nodes)
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, from `mle`: lower is better."""
         return self._criterion("aic", 2)
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion, from `mle`, with `n` as the sample size."""
         return self._criterion("bic", math.log(self.n))
 
     def _criterion(self, name: str, price: float) -> float:
-        require_maximum_likelihood(self.frame, self.stats, name)
+        require_maximum_likelihood(self.frame, self._maximized(name), name)
         return price * self.n_params - 2 * self.loglik
 
     @property
     def cov(self) -> pd.DataFrame:
         """The inverse of the observed information, or the robust or design-based covariance."""
-        root: Floats = self._estimate("cov").head(len(self.frame.names)).root
+        self._maximized("cov")
+        assert isinstance(self._parameters, Asymptotic)
+        root = self._parameters.root
         return pd.DataFrame(root @ root.T, self.frame.names, self.frame.names)
 
     @checks_kinds
     @in_double_precision
     def predict_proba(self, new: Any = None, effects: Any = "average") -> pd.DataFrame:
-        """Each level's probability for each row of `new`, or of the data: the `estimate` of `predict`."""
-        return predictions.predict_proba(self.averaging(effects), new)
+        """Each level's probability: the `estimate` of `predict`, without the cost of intervals.
+
+        Args:
+            new: a frame, or a dict of values, with the predictors; by default the model's own rows.
+            effects: what to do with random effects: "average" (integrated out: a new group), "zero", "fitted", or a
+                `jaxord.effects` distribution to integrate over in their place.
+
+        Returns:
+            One row for each row, and one column for each level.
+
+        Example:
+            >>> fit = jo.Model("rating ~ temp + contact", jo.datasets.wine()).fit("mle")
+            >>> fit.predict_proba({"temp": "warm", "contact": "yes"}).round(2).to_numpy()
+            array([[0.  , 0.05, 0.3 , 0.36, 0.27]])
+        """
+        return predictions.predict_proba(self._averaging(effects), new)
 
     @checks_kinds
     @in_double_precision
@@ -165,17 +219,22 @@ class Fit(Described):
         prob: float = 0.95,
         intervals: "Fit | None" = None,
     ) -> pd.DataFrame:
-        """Predictions with intervals for each row of `new`, or of the data.
+        """Predictions with intervals.
 
         Args:
-            kind: "probability" (per level), "cumulative" or "odds" (of being at or below each cutpoint),
-                "mean" (of numeric levels, or else of 1 to K), "quantile" or "latent" (the linear predictor).
+            new: a frame, or a dict of values, with the predictors; by default the model's own rows.
+            kind: "probability" (per level), "cumulative" or "odds" (of being at or below each cutpoint), "mean" (of
+                numeric levels, or else of 1 to K), "quantile" or "latent" (the linear predictor).
+            effects: what to do with random effects: "average" (integrated out: a new group), "zero", "fitted", or a
+                `jaxord.effects` distribution to integrate over in their place.
             q: which quantiles; the median by default. Each is a level, and so are its interval's ends.
-            effects: "average" (integrated out: a new group), "zero", "fitted", or a `jaxord.effects`
-                distribution to integrate over in their place.
+            prob: the share that an interval holds.
             intervals: the result of `bootstrap()`, to take the intervals from it.
+
+        Returns:
+            A table by row, and within it by level, cutpoint or quantile.
         """
-        return predictions.predict(self.averaging(effects, intervals), new, kind, prob, q)
+        return predictions.predict(self._averaging(effects, intervals), new, kind, prob, q)
 
     @checks_kinds
     @in_double_precision
@@ -199,16 +258,29 @@ class Fit(Described):
         on the log scale for a ratio.
 
         Args:
-            values: by default each level against the reference, or one unit more.
-            measure: "odds_ratio", "risk_difference" or "risk_ratio" per cutpoint, "probability_difference"
-                per level, "win_probability" or "mean_difference".
-            effects, intervals: as for `predict`.
-            at: other predictors to hold at one value.
+            variable: the predictor to set.
+            values: the reference value, and then those to set against it. By default each level against the first, or
+                one unit more.
+            measure: "odds_ratio", "risk_difference" or "risk_ratio" per cutpoint, "probability_difference" per level,
+                "win_probability" or "mean_difference".
+            effects: what to do with random effects: "average" (integrated out: a new group), "zero", "fitted", or a
+                `jaxord.effects` distribution to integrate over in their place.
+            at: other predictors to hold at one value, as `{"age": 50}`.
             by: columns for whose values the rows are averaged apart.
             direction: whether the event at a cutpoint is being "above" it, or at or "below" it.
+            prob: the share that an interval holds.
+            intervals: the result of `bootstrap()`, to take the intervals from it.
+
+        Returns:
+            A table by `by`, comparison, and cutpoint or level. `estimand` says what each row holds.
+
+        Example:
+            >>> fit = jo.Model("rating ~ temp + contact", jo.datasets.wine()).fit("mle")
+            >>> fit.contrast("temp", measure="risk_difference").estimate.round(2).tolist()
+            [0.12, 0.46, 0.38, 0.16]
         """
         return contrasts.contrast(
-            self.averaging(effects, intervals), variable, values, measure, at, by, direction, prob
+            self._averaging(effects, intervals), variable, values, measure, at, by, direction, prob
         )
 
     @checks_kinds
@@ -223,19 +295,39 @@ class Fit(Described):
         prob: float = 0.95,
         intervals: "Fit | None" = None,
     ) -> pd.DataFrame:
-        """The derivative of each level's probability in `variable`, averaged as in `contrast`."""
-        return slopes.slopes(self.averaging(effects, intervals), variable, at, by, prob)
+        """The derivative of each level's probability in `variable`, averaged as in `contrast`.
 
-    def averaging(self, effects: Any = "average", intervals: "Fit | None" = None) -> Averaging:
+        Args:
+            variable: a continuous predictor.
+            effects: what to do with random effects: "average" (integrated out: a new group), "zero", "fitted", or a
+                `jaxord.effects` distribution to integrate over in their place.
+            at: other predictors to hold at one value, as `{"age": 50}`.
+            by: columns for whose values the rows are averaged apart.
+            prob: the share that an interval holds.
+            intervals: the result of `bootstrap()`, to take the intervals from it.
+
+        Returns:
+            A table by `by` and level.
+        """
+        return slopes.slopes(self._averaging(effects, intervals), variable, at, by, prob)
+
+    def _averaging(self, effects: Any = "average", intervals: "Fit | None" = None) -> Averaging:
         if intervals is not None and not (isinstance(intervals, Fit) and same_model(intervals.frame, self.frame)):
             raise InputError("intervals must be the result of this model's bootstrap().")
         return Averaging.of(self.frame, (intervals or self).uncertainty, effects)
 
     def random_effects(self, prob: float = 0.95) -> pd.DataFrame:
-        """Each group's effects. From `mle`: conditional modes, with errors that include the parameters'."""
+        """Each group's effects. From `mle`: conditional modes, with errors that include the parameters'.
+
+        Args:
+            prob: the share that an interval holds.
+
+        Returns:
+            A table by factor, group and term.
+        """
         if not self.frame.groupings:
             raise InputError("This model has no random effects; add a term such as (1 | site).")
-        uncertainty = self.averaging("fitted").uncertainty
+        uncertainty = self._averaging("fitted").uncertainty
         labels = [
             (each.name, group, term) for each in self.frame.groupings for group in each.groups for term in each.terms
         ]
@@ -254,26 +346,32 @@ class Fit(Described):
         seed: Any = 0,
         progress: bool | None = None,
     ) -> "Fit":
-        """Refits by `mle` to reweighted or simulated data. The result is a fit with expanded percentile intervals.
+        """Refits by `mle` to reweighted or simulated data, for expanded percentile intervals.
 
         Args:
+            replicates: how many refits to make.
             method: "resample" (random fractional weights for whole clusters, or for units if there are none) or
                 "simulate" (from the estimate). The default is to resample, unless factors are crossed.
             unit: the column that defines clusters; by default the outermost grouping factor.
+            seed: a whole number or a JAX key.
+            progress: whether to show a bar; by default only for a long run in a terminal or notebook.
+
+        Returns:
+            A fit whose intervals are from the replicates. It also serves as `intervals=`.
         """
         refuse_survey(self.frame, "`bootstrap`")
-        best, stats = (self.uncertainty, self.stats) if self.method == "mle" else maximize(self.frame, {})
+        best, run = (self.uncertainty, self.run) if isinstance(self.run, Maximized) else maximize(self.frame, {})
         estimate, key = best.flat[: len(self.frame.names)], as_key(seed)
         with progress_bar("bootstrap", progress) as report:
-            result = bootstrap(self.frame, estimate, Settings.of(stats), replicates, method, unit, key, report)
-        return Fit(self.frame, "bootstrap", *result)
+            result = bootstrap(self.frame, estimate, Settings.of(run), replicates, method, unit, key, report)
+        return Fit(self.frame, *result)
 
     @property
     def failed(self) -> int:
         """How many of a bootstrap's refits found no estimate."""
-        if self.method != "bootstrap":
+        if not isinstance(self.run, Bootstrapped):
             raise InputError("`failed` belongs to the result of bootstrap().")
-        return int(self.stats["failed"])
+        return self.run.failed
 
     @checks_kinds
     @in_double_precision
@@ -282,10 +380,23 @@ class Fit(Described):
     ) -> pd.DataFrame:
         """The table for a JAX function of the parameters: by draws, or by the delta method.
 
-        `fn` reads `p["x"]` or `p.coef`, and returns a number, an array or a dict of them. From a
-        sampler, the `estimate` of a comparison is its posterior probability, and its `sd` and interval are its
-        Monte Carlo error. A delta-method interval is symmetric on `scale`: "log" keeps it positive, and "logit"
-        between 0 and 1. Use "log" for a ratio: a sampler's estimate is then the median.
+        From a sampler, the `estimate` of an event such as `p["x"] > 0` is its posterior probability, and its `sd` and
+        interval are its Monte Carlo error.
+
+        Args:
+            fn: a JAX function of the parameters. It reads `p["x"]` or `p.coef`, and returns a number, an array or a
+                dict of them.
+            scale: where a delta-method interval is symmetric: "identity", "log" to keep it positive, or "logit" to keep
+                it between 0 and 1. Use "log" for a ratio, whose estimate from a sampler is then the median.
+            prob: the share that an interval holds.
+
+        Returns:
+            One row for each value that `fn` returns.
+
+        Example:
+            >>> fit = jo.Model("rating ~ temp + contact", jo.datasets.wine()).fit("mle")
+            >>> fit.derive(lambda p: p["temp[T.warm]"] - p["contact[T.yes]"]).estimate.round(2).item()
+            0.98
         """
         return derived.derive(self.frame, self.uncertainty, fn, scale, prob)
 
@@ -294,13 +405,20 @@ class Fit(Described):
     def latent(self, *, raw: bool = False, seed: Any = 0, prob: float = 0.95) -> pd.DataFrame:
         """Each observation's latent value given its level; in a sequential model, one per stage reached.
 
-        With `raw`, the draws themselves: one row per draw and one column per latent value. A fit by
-        `mle` holds the parameters at their estimate.
+        A fit by `mle` holds the parameters at their estimate. An adjacent-category model has no latent values.
+
+        Args:
+            raw: whether to return the draws themselves.
+            seed: a whole number or a JAX key.
+            prob: the share that an interval holds.
+
+        Returns:
+            A table by observation; or, with `raw`, one row per draw and one column per latent value.
         """
         self._require_data("latent")
         return latent.latent(
             self.frame,
-            self.uncertainty if self.method == "mle" else self.require_draws("latent"),
+            self.uncertainty if isinstance(self.run, Maximized) else self._require_draws("latent"),
             as_key(seed),
             raw,
             prob,
@@ -309,14 +427,18 @@ class Fit(Described):
     @checks_kinds
     @in_double_precision
     def loo(self, unit: str | None = None) -> Loo:
-        """Leave-one-out cross-validation. With weights or counts it leaves out one unit, not one row.
+        """Leave-one-out cross-validation of a sampler's fit. With counts it leaves out one unit, not one row.
 
-        `unit` names a grouping factor or a column, to leave out each of its groups whole. A group's own
-        random effects are then integrated out, so the score is for predicting a new group.
+        Args:
+            unit: a grouping factor or a column, to leave out each of its groups whole. A group's own random effects are
+                then integrated out, so the score is for predicting a new group.
+
+        Returns:
+            The scores, in total and for each unit.
         """
         self._require_data("loo")
         if unit not in self._scores:
-            self._scores[unit] = leave_one_out(self.frame, self.require_draws("loo"), unit)
+            self._scores[unit] = leave_one_out(self.frame, self._require_draws("loo"), unit)
         return self._scores[unit]
 
     @checks_kinds
@@ -324,13 +446,19 @@ class Fit(Described):
     def simulate(
         self, replicates: int = 1, new: Any = None, effects: str = "average", *, seed: Any = 0
     ) -> pd.DataFrame:
-        """New responses for the rows of `new`, or of the data: one column per replicate.
+        """New responses. Each replicate has its own posterior draw, or the estimate.
 
-        Each replicate has its own posterior draw, or the estimate. Under `effects="average"` it has new
-        random effects too, shared within each group; without a column of groups, each row is its own.
-        Data with weights or counts gives counts, by (row, level).
+        Args:
+            replicates: how many data sets to make.
+            new: a frame, or a dict of values, with the predictors; by default the model's own rows.
+            effects: "average" for new random effects, shared within each group (without a column of groups, each row is
+                its own); "zero"; or "fitted".
+            seed: a whole number or a JAX key.
+
+        Returns:
+            One column for each replicate. Data with counts gives counts, by (row, level).
         """
-        return simulation.simulate(self.averaging(effects), new, replicates, as_key(seed))
+        return simulation.simulate(self._averaging(effects), new, replicates, as_key(seed))
 
     @checks_kinds
     @in_double_precision
@@ -338,11 +466,15 @@ class Fit(Described):
         """One random residual per unit, whose distribution is known if the model is right.
 
         Args:
-            kind: "surrogate" (follows the link's noise, as the latent value less eta does) or "quantile"
-                (randomised quantile residuals, standard normal).
+            kind: "surrogate" (follows the link's noise, as the latent value less eta does) or "quantile" (randomised
+                quantile residuals, standard normal).
             effects: "average" judges each row against the population, and "fitted" against its own group.
+            seed: a whole number or a JAX key.
+
+        Returns:
+            One value for each unit.
         """
-        return checks.residuals(self.averaging(effects), kind, as_key(seed))
+        return checks.residuals(self._averaging(effects), kind, as_key(seed))
 
     @checks_kinds
     @in_double_precision
@@ -352,26 +484,43 @@ class Fit(Described):
         """Observed against expected counts, with p-values from simulating the fit.
 
         The rows are grouped by each column of `by` in turn; by default by the fitted mean and by each predictor.
+
+        Args:
+            by: columns to group the rows by, each in turn. By default, the fitted mean and every predictor.
+            replicates: how many data sets to simulate.
+            seed: a whole number or a JAX key.
+            prob: the share that an interval holds.
+
+        Returns:
+            The tables of counts, and their p-values.
         """
         self._require_data("goodness_of_fit")
         refuse_survey(self.frame, "`goodness_of_fit`")
-        return checks.goodness_of_fit(self.averaging(), by, replicates, as_key(seed), prob)
+        return checks.goodness_of_fit(self._averaging(), by, replicates, as_key(seed), prob)
 
     @checks_kinds
     @in_double_precision
     def test_parallel(self, *, differences: bool = False, seed: Any = 0, prob: float = 0.95) -> pd.DataFrame:
         """Whether each term, and then all together, has one effect at every cutpoint. It refits once per term.
 
-        By `mle` the test is a likelihood ratio. By a sampler, `p` is the posterior probability of differences
-        further from their mean than zero is, and `elpd_diff` is what LOO gains by making the term nonparallel.
-        With `differences`, the table has each cutpoint's coefficient, and its difference from their mean.
+        By `mle` the test is a likelihood ratio. By a sampler, `p` is the posterior probability of differences further
+        from their mean than zero is, and `elpd_diff` is what LOO gains by making the term nonparallel.
+
+        Args:
+            differences: whether to return each cutpoint's coefficient, and its difference from their mean, in place of
+                the tests.
+            seed: a whole number or a JAX key.
+            prob: the share that an interval holds.
+
+        Returns:
+            `statistic`, `df` and `p` for each term; or a table by coefficient and cutpoint.
         """
-        if self.method == "mle":
+        if isinstance(self.run, Maximized):
             self._require_likelihood("test_parallel")
         self._require_data("test_parallel")
         key = as_key(seed)
         refits = self._refits.setdefault(
-            np.asarray(jax.random.key_data(key)).tobytes(), checks.Refits(self.frame, self.uncertainty, self.stats, key)
+            np.asarray(jax.random.key_data(key)).tobytes(), checks.Refits(self.frame, self.uncertainty, self.run, key)
         )
         return refits.differences(prob) if differences else refits.test_parallel()
 
@@ -382,28 +531,43 @@ class Fit(Described):
     @checks_kinds
     @in_double_precision
     def drop_terms(self) -> pd.DataFrame:
-        """The likelihood-ratio test of dropping each term that no interaction contains, scale terms included."""
-        self._require_likelihood("drop_terms")
-        return checks.drop_terms(self.frame, self.stats)
+        """The likelihood-ratio test of dropping each term that no interaction contains, scale terms included.
+
+        Returns:
+            For each term, `statistic`, `df` and `p`, and the smaller model's `loglik` and `aic`.
+        """
+        return checks.drop_terms(self.frame, self._require_likelihood("drop_terms"))
 
     @checks_kinds
     @in_double_precision
     def profile(self, parameters: str | Sequence[str] | None = None, *, prob: float = 0.95) -> pd.DataFrame:
-        """Profile-likelihood intervals, for the named parameters or all but the thresholds."""
-        self._require_likelihood("profile")
-        return checks.profile(self.frame, self.summary(prob), self.stats, parameters, prob)
+        """Profile-likelihood intervals, for a fit by `mle`.
+
+        Args:
+            parameters: their names; by default all but the thresholds.
+            prob: the share that an interval holds.
+
+        Returns:
+            Their table. An end that the likelihood never reaches is infinite, or the edge of the range.
+        """
+        run = self._require_likelihood("profile")
+        return checks.profile(self.frame, self.summary(prob), run, parameters, prob)
 
     @checks_kinds
     @in_double_precision
     def robust(self, cluster: str | None = None) -> "Fit":
-        """The same estimate with sandwich errors, in every table. They hold under any dependence within a cluster.
+        """The same estimate with sandwich errors, which hold under any dependence within a cluster.
 
-        `cluster` is a column; by default each unit is one, or each group of the outermost factor.
+        Args:
+            cluster: a column; by default each unit is one, or each group of the outermost factor.
+
+        Returns:
+            A fit that has those errors in every table.
         """
-        estimate = self._estimate("robust").flat[: len(self.frame.names)]
+        run, estimate = self._maximized("robust"), self._parameters.flat
         refuse_survey(self.frame, "`robust`")
-        uncertainty, errors = robust_errors(self.frame, estimate, Settings.of(self.stats), cluster)
-        return Fit(self.frame, "mle", uncertainty, {**self.stats, "errors": errors})
+        uncertainty, errors = robust_errors(self.frame, estimate, Settings.of(run), cluster)
+        return Fit(self.frame, uncertainty, replace(run, errors=errors))
 
     @checks_kinds
     @in_double_precision
@@ -412,55 +576,76 @@ class Fit(Described):
 
         It is the derivative of the estimate in the observation's weight, so leaving out one unit
         changes the estimate by about minus that.
+
+        Args:
+            fn: a function as for `derive`; by default, the parameters themselves.
+
+        Returns:
+            One row for each observation, and one column for each parameter or value.
         """
         self._require_data("influence")
-        return influence.of_rows(self.frame, self.uncertainty, self.stats, fn)
+        return influence.of_rows(self.frame, self.uncertainty, self.run, fn)
+
+    @property
+    def _has_data(self) -> bool:
+        return isinstance(self.run, Maximized) or (isinstance(self.run, Sampled) and not self.run.of_prior)
 
     def _require_data(self, wanted: str) -> None:
-        if self.method in ("prior", "bootstrap"):
+        if not self._has_data:
             raise InputError(f"`{wanted}` needs the result of model.fit(), not draws from the {self.method}.")
 
-    def _require_likelihood(self, wanted: str) -> None:
-        if self.method != "mle":
+    def _require_likelihood(self, wanted: str) -> Maximized:
+        if not isinstance(self.run, Maximized):
             raise InputError(f"`{wanted}` belongs to a fit by mle. A fit by {self.method} has its summary and loo().")
-        require_maximum_likelihood(self.frame, self.stats, wanted)
-        if "errors" in self.stats:
+        require_maximum_likelihood(self.frame, self.run, wanted)
+        if self.run.errors is not None:
             raise InputError(f"`{wanted}` rests on the likelihood, so robust errors play no part; use the fit itself.")
+        return self.run
 
     @cached_property
     def _scores(self) -> dict[str | None, Loo]:
         return {}
 
-    def require_draws(self, wanted: str) -> Draws:
-        if not isinstance(self.uncertainty, Draws) or self.method == "bootstrap":
+    def _require_draws(self, wanted: str) -> Draws:
+        if not (isinstance(self.run, Sampled) and isinstance(self.uncertainty, Draws)):
             raise InputError(
                 f"`{wanted}` needs posterior draws: fit by gibbs. A fit by mle has `cov`, `aic` and `bic`."
             )
         return self.uncertainty
 
-    def _estimate(self, wanted: str) -> Asymptotic:
-        if not isinstance(self.uncertainty, Asymptotic):
+    def _maximized(self, wanted: str) -> Maximized:
+        if not isinstance(self.run, Maximized):
             raise InputError(f"`{wanted}`, AIC and BIC belong to a fit by mle. A fit by {self.method} has `loo()`.")
-        return self.uncertainty
+        return self.run
 
     def save(self, path: str | os.PathLike[str], *, keep: str | Sequence[str] = ()) -> None:
         """Writes one netCDF file, for `jo.load` or ArviZ.
 
         It holds the data's index and the columns that the model uses, so share it as you would those.
-        `keep` names further columns to store, such as one for `by=` or `unit=`.
-        """
-        storage.write(Contents(self.frame, self.method, self.uncertainty, self.stats), path, column_names("keep", keep))
 
-    def describe(self) -> Description:
-        facts = basic_facts(self.frame) | {"method": method_fact(self.method, self.uncertainty, self.stats)}
-        if self.method == "mle" and self.frame.survey is None:
+        Args:
+            path: the file, in a folder that exists. One of that name is replaced.
+            keep: further columns to store, such as one for `by=` or `unit=`.
+        """
+        storage.write(Contents(self.frame, self.uncertainty, self.run), path, column_names("keep", keep))
+
+    def _describe(self) -> Description:
+        facts = basic_facts(self.frame) | {"method": self.run.in_words(self.uncertainty)}
+        if isinstance(self.run, Maximized) and self.frame.survey is None:
             facts["integration"] = self.integration * bool(self.frame.groupings)
             facts["fit"] = f"log-likelihood {self.loglik:.2f}"
-            if not self.stats.get("penalized"):
+            if not self.run.penalized:
                 facts["fit"] += f", AIC {self.aic:.2f}, BIC {self.bic:.2f}"
-        return Description(self.frame.formula, facts, self.summary())
+        return Description(self.frame.spec.formula, facts, self.summary())
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
-    """A fit that `Fit.save` wrote. No code in the file is run."""
+    """Reads a saved fit. No code in the file is run.
+
+    Args:
+        path: a file that `Fit.save` wrote, in this release or an earlier one.
+
+    Returns:
+        The fit, as it was.
+    """
     return Fit(*storage.read(path))

@@ -14,6 +14,7 @@ from jaxord.fitting.maximum_likelihood import maximize, refuse_survey
 from jaxord.fitting.sampling import check_size, sample
 from jaxord.frames import ModelFrame
 from jaxord.frames.formulas.r_words import unknown_arguments
+from jaxord.frames.grouping import largest_and_coupled
 from jaxord.runtime.blas import blas_for
 from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.seeds import as_key
@@ -41,34 +42,33 @@ def fit_frame(
     require_choice("method", method, _OPTIONS)
     if unknown := options.keys() - set(_OPTIONS[method]):
         raise unknown_arguments(method, "option", sorted(unknown), _OPTIONS[method])
-    # The effects of all factors but the largest share a dense matrix.
-    coupled = sum(sorted(factor.size * factor.terms for factor in frame.problem.factors)[:-1])
+    coupled = largest_and_coupled(frame.groupings)[1]
     with blas_for(max(frame.problem.num_params, coupled)):
         if method == "mle":
-            return Fit(frame, method, *maximize(frame, _with_choice_of_penalty(frame, options), mesh))
+            return Fit(frame, *maximize(frame, _with_choice_of_penalty(frame, options), mesh))
 
         refuse_survey(frame, method)
         key = as_key(seed)
         check_size(frame.problem, draws, chains, options.get("thin_effects"))
         estimability.check_posterior(frame)
-        return Fit(frame, method, *sample(frame, method, key, draws, chains, progress, options, mesh))
+        return Fit(frame, *sample(frame, method, key, draws, chains, progress, options, mesh))
 
 
 def _with_choice_of_penalty(frame: ModelFrame, options: dict[str, Any]) -> dict[str, Any]:
     penalized = options.get("penalized")
     if not isinstance(penalized, bool | np.bool_ | None):
         raise InputError(f"penalized must be True or False, not {penalized!r}.")
-    if penalized is None and frame.priors:
+    if penalized is None and frame.spec.priors:
         warn(
-            f"mle is plain maximum likelihood, so the priors on {listing(frame.priors)} play no part. "
+            f"mle is plain maximum likelihood, so the priors on {listing(frame.spec.priors)} play no part. "
             "Pass penalized=True to use them, or penalized=False to confirm that."
         )
-    return options | {"penalized": bool(penalized and frame.priors)}
+    return options | {"penalized": bool(penalized and frame.spec.priors)}
 
 
 @checks_kinds
 @in_double_precision
 def sample_prior(frame: ModelFrame, draws: int, chains: int, seed: Any, thin: int) -> Fit:
-    if flat := [name for name, prior in frame.priors.items() if isinstance(prior, Flat)]:
+    if flat := [name for name, prior in frame.spec.priors.items() if isinstance(prior, Flat)]:
         raise InputError(f"The prior for {listing(flat)} is flat, so there is nothing to draw from. Use a proper one.")
-    return Fit(frame, "prior", *sample(frame, "prior", as_key(seed), draws, chains, None, {"thin": thin}))
+    return Fit(frame, *sample(frame, "prior", as_key(seed), draws, chains, None, {"thin": thin}))

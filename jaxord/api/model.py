@@ -11,7 +11,7 @@ from jaxord.api.methods import fit_frame, sample_prior
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError
 from jaxord.fitting.maximum_likelihood import refuse_survey
-from jaxord.frames import Counts, Survey, build_frame
+from jaxord.frames import Counts, Specification, Survey, build_frame
 from jaxord.frames.formulas.r_words import unknown_arguments
 from jaxord.report.description import model_facts
 from jaxord.report.display import Described, Description
@@ -33,6 +33,12 @@ class Model(Described):
         thresholds: "flexible", "equidistant" or "symmetric".
         priors: from "coef", "thresholds", "scale", "sd", "corr" or one coefficient's name to a `jo.priors` object.
         missing: "error", or "drop" to leave out rows with gaps in the columns used.
+
+    Example:
+        >>> wine = jo.datasets.wine()
+        >>> model = jo.Model("rating ~ temp + contact", wine, link="probit")
+        >>> round(model.fit("mle").loglik, 2)
+        -85.76
     """
 
     def __init__(
@@ -53,23 +59,20 @@ class Model(Described):
     ) -> None:
         if unknown:
             raise unknown_arguments("Model", "argument", unknown, Model.__init__.__kwdefaults__ or ())
-        self.frame = build_frame(
-            formula,
-            data,
-            family=family,
-            link=link,
-            levels=levels,
-            weights=weights,
-            nonparallel=nonparallel,
-            scale=scale,
-            thresholds=thresholds,
-            priors=priors,
-            missing=missing,
-        )
+        priors = {} if priors is None else priors
+        spec = Specification(formula, family, link, levels, weights, nonparallel, scale, thresholds, priors, missing)
+        self.frame = build_frame(spec, data)
 
     @classmethod
     def of(cls, fit: Fit) -> "Model":
-        """The model behind a fit, such as a loaded one, to fit it again."""
+        """The model behind a fit, such as a loaded one, to fit it again.
+
+        Args:
+            fit: any fit.
+
+        Returns:
+            Its model.
+        """
         if not isinstance(fit, Fit):
             raise InputError(f"Model.of takes a fit, not {type(fit).__name__}.")
         model = cls.__new__(cls)
@@ -91,19 +94,33 @@ class Model(Described):
 
         Args:
             method: "gibbs", "albert-chib", "nuts" or "mle".
-            draws: per chain.
+            draws: how many to keep of each chain.
+            chains: how many independent chains to run.
             seed: a whole number or a JAX key.
             progress: whether to show a bar; by default only for a long run in a terminal or notebook.
             shard: "chains" or "rows", to spread those over all of JAX's devices; or a mesh with axes of those names.
-            options: `thin` (gibbs, albert-chib), `warmup` (albert-chib, nuts), `target_accept` (nuts)
-                and `thin_effects` (all three: keep the random effects of one draw in this many); or, for mle,
-                `quadrature` (nodes per random term; 1 is Laplace), `max_iterations` and `penalized` (whether to
-                use the priors that were given).
+            options: `thin` (gibbs, albert-chib), `warmup` (albert-chib, nuts), `target_accept` (nuts) and
+                `thin_effects` (all three: keep the random effects of one draw in this many); or, for mle, `quadrature`
+                (nodes per random term; 1 is Laplace), `max_iterations` and `penalized` (whether to use the priors that
+                were given).
+
+        Returns:
+            The fit, which answers everything else.
         """
         return fit_frame(self.frame, method, draws, chains, seed, progress, as_mesh(shard), options)
 
     def sample_prior(self, *, draws: int = 1000, chains: int = 4, seed: Any = 0, thin: int = 1) -> Fit:
-        """Draws from the prior alone, by the default sampler. The result predicts, contrasts and simulates as a fit."""
+        """Draws from the prior alone, by the default sampler.
+
+        Args:
+            draws: how many to keep of each chain.
+            chains: how many independent chains to run.
+            seed: a whole number or a JAX key.
+            thin: keep one draw in this many.
+
+        Returns:
+            A fit that predicts, contrasts and simulates.
+        """
         return sample_prior(self.frame, draws, chains, seed, thin)
 
     @property
@@ -114,18 +131,30 @@ class Model(Described):
 
     @property
     def levels(self) -> list[Any]:
+        """Those of the response, lowest first."""
         return list(self.frame.levels)
 
     def counts(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """The units at each level, overall or for each value of the columns `by`."""
+        """The units at each level.
+
+        Args:
+            by: columns for whose values they are counted apart.
+
+        Returns:
+            One column for each level.
+        """
         return self.frame.counts(by)
 
     def at_risk(self) -> pd.DataFrame:
-        """For each stage of a sequential model, the units that reached it, stopped at it and passed it."""
+        """For each stage of a sequential model, the units that reached it, stopped at it and passed it.
+
+        Returns:
+            The columns `at_risk`, `stopped` and `passed`, by stage.
+        """
         counts = self.counts().to_numpy()[0]
         reached = counts[::-1].cumsum()[::-1]
         columns = {"at_risk": reached[:-1], "stopped": counts[:-1], "passed": reached[1:]}
         return pd.DataFrame(columns, pd.Index(self.frame.cutpoints, name="stage"))
 
-    def describe(self) -> Description:
-        return Description(self.frame.formula, model_facts(self.frame))
+    def _describe(self) -> Description:
+        return Description(self.frame.spec.formula, model_facts(self.frame))

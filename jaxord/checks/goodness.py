@@ -40,16 +40,21 @@ _GROUPS, _MOST_VALUES = 5, 8
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GoodnessOfFit(Described):
-    p: float
-    """For the worst of the groupings, allowing for their number. NaN if the model fits every table by design."""
-    tests: pd.DataFrame
-    """For each grouping: `statistic`, its approximate `df`, and `p`."""
-    table: pd.DataFrame
-    """By (by, group, level): the `observed` and `expected` units, and a predictive interval for them."""
-    untested: tuple[str, ...] = ()
-    """The grouping factors that the rows were not grouped by."""
+    """The result of `Fit.goodness_of_fit`.
 
-    def describe(self) -> Description:
+    Attributes:
+        p: for the worst of the groupings, allowing for their number. NaN if the model fits every table by design.
+        tests: for each grouping: `statistic`, its approximate `df`, and `p`.
+        table: by (by, group, level): the `observed` and `expected` units, and a predictive interval for them.
+        untested: the grouping factors that the rows were not grouped by.
+    """
+
+    p: float
+    tests: pd.DataFrame
+    table: pd.DataFrame
+    untested: tuple[str, ...] = ()
+
+    def _describe(self) -> Description:
         overall = "none: the model reproduces these tables by design" if np.isnan(self.p) else f"{self.p:.3f}"
         hint = ", ".join(f"by={name!r}" for name in self.untested) + ", for groups that use the levels differently"
         hint *= bool(self.untested)

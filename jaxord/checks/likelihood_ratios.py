@@ -1,7 +1,6 @@
 """Likelihood-ratio tests of a fit against its own smaller or larger versions."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,26 +11,48 @@ from jaxord import mle
 from jaxord.core.problem import Problem
 from jaxord.core.status import Status
 from jaxord.errors import InputError, warn
+from jaxord.fitting.preparation import prepare
+from jaxord.fitting.runs import Maximized
 from jaxord.frames import ModelFrame
 from jaxord.frames.formulas.parsing import contains
 from jaxord.runtime.tracing import to_host
 
+_ROUNDING = 1e-8
+
+
+class LikelihoodRatio(NamedTuple):
+    """The result of `jo.lr_test`.
+
+    Attributes:
+        statistic: twice the gain in log-likelihood.
+        df: how many more parameters the larger model has.
+        p: the p-value.
+    """
+
+    statistic: float
+    df: int
+    p: float
+
 
 def highest_loglik(problem: Problem, nodes: int, label: str) -> float:
     """A ratio needs only the likelihood's upper bound, which exists under separation too."""
-    solution = to_host(mle.fit(problem.with_spare_groups(), nodes))
+    solution = to_host(mle.fit(prepare(problem).problem, nodes))
     if solution.status in (Status.ITERATION_LIMIT, Status.NOT_FINITE):
         warn(f"The refit for '{label}' has not converged, so it has no test.")
         return np.nan
     return float(solution.search.loglik)
 
 
-def ratio_test(small: float, large: float, df: int) -> dict[str, float]:
+def ratio_test(small: float, large: float, df: int, on_boundary: bool = False) -> LikelihoodRatio:
+    """From two log-likelihoods. `on_boundary` says that the smaller model has a variance of the larger at zero."""
     statistic = float(np.maximum(2 * (large - small), 0))
-    return {"statistic": statistic, "df": df, "p": float(chdtrc(df, statistic))}
+    p = float(chdtrc(df, statistic))
+    if on_boundary and statistic > _ROUNDING:
+        p = (p + (float(chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2
+    return LikelihoodRatio(statistic, df, p)
 
 
-def drop_terms(frame: ModelFrame, stats: Mapping[str, Any]) -> pd.DataFrame:
+def drop_terms(frame: ModelFrame, run: Maximized) -> pd.DataFrame:
     problem, smaller = frame.merged[0], {}
     for term in _droppable(frame.design.terms):
         kept = np.array([other != term for other in frame.design.terms])
@@ -46,9 +67,9 @@ def drop_terms(frame: ModelFrame, stats: Mapping[str, Any]) -> pd.DataFrame:
 
     rows = {}
     for label, reduced in smaller.items():
-        loglik = highest_loglik(reduced, stats["nodes"], label)
-        test = ratio_test(loglik, float(stats["loglik"]), problem.num_free - reduced.num_free)
-        rows[label] = test | {"loglik": loglik, "aic": 2 * (reduced.num_free - loglik)}
+        loglik = highest_loglik(reduced, run.nodes, label)
+        test = ratio_test(loglik, run.loglik, problem.num_free - reduced.num_free)
+        rows[label] = test._asdict() | {"loglik": loglik, "aic": 2 * (reduced.num_free - loglik)}
     return pd.DataFrame.from_dict(rows, "index").rename_axis("term")
 
 

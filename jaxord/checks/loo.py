@@ -13,7 +13,7 @@ from jaxord.checks.pareto import reliable_shape, smooth
 from jaxord.core.groups import lies_within
 from jaxord.core.likelihood import cells_per_row, row_log_probs
 from jaxord.core.problem import Problem
-from jaxord.core.rows import padded_size
+from jaxord.core.rows import are_whole, padded_size
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.inference.mixed.holdout import unit_log_likelihoods
@@ -29,16 +29,24 @@ Scorer = Callable[[Floats], Floats]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo(Described):
+    """The result of `Fit.loo`.
+
+    Attributes:
+        elpd: expected log predictive density, by Pareto-smoothed importance sampling.
+        se: its standard error.
+        p_loo: the effective number of parameters.
+        lpml: the sum of log CPO: the same quantity by plain importance sampling.
+        pointwise: per unit of each observation, or per group: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its
+            `weight`.
+    """
+
     elpd: float
-    """Expected log predictive density, by Pareto-smoothed importance sampling."""
     se: float
     p_loo: float
     lpml: float
-    """The sum of log CPO: the same quantity by plain importance sampling."""
     pointwise: pd.DataFrame
-    """Per unit of each observation, or per group: `elpd`, `p_loo`, `cpo`, `log_cpo`, `pareto_k`; and its `weight`."""
 
-    def describe(self) -> Description:
+    def _describe(self) -> Description:
         facts = {
             "elpd": f"{self.elpd:.2f} (se {self.se:.2f})",
             "p_loo": f"{self.p_loo:.2f}",
@@ -59,7 +67,7 @@ def leave_one_out(frame: ModelFrame, draws: Draws, unit: str | None) -> Loo:
     if unit is not None:
         return _leave_groups_out(frame, draws, scorer, unit)
     weights = frame.response.weight
-    if (weights != np.round(weights)).any():
+    if not are_whole(weights):
         raise InputError("LOO leaves out one unit at a time, so the weights must be whole numbers.")
     problem, which = frame.merged
     cells = 2 * len(draws.points) * cells_per_row(problem)  # smoothing makes a copy

@@ -1,6 +1,6 @@
 """Whether a term has one effect at every cutpoint, judged by refitting with and without that assumption."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,16 +11,18 @@ from numpy.typing import NDArray
 
 from jaxord.checks.likelihood_ratios import highest_loglik, ratio_test
 from jaxord.checks.loo import leave_one_out, standard_error
+from jaxord.core.rows import are_whole
 from jaxord.core.structure import span
 from jaxord.errors import FitError, InputError, warn
 from jaxord.fitting.estimability import check_posterior
 from jaxord.fitting.maximum_likelihood import maximize
+from jaxord.fitting.runs import Maximized, Run
 from jaxord.fitting.sampling import sample
 from jaxord.frames import ModelFrame
 from jaxord.frames.formulas.parsing import contains
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.diagnostics import monte_carlo_errors
-from jaxord.uncertainty.propagation import Asymptotic, Draws, Uncertainty
+from jaxord.uncertainty.propagation import Draws, Uncertainty
 from jaxord.uncertainty.tables import COLUMNS, as_table
 
 Mask = NDArray[np.bool_]
@@ -33,7 +35,7 @@ class Refits:
 
     frame: ModelFrame
     own: Uncertainty
-    stats: Mapping[str, Any]
+    run: Run
     key: Array
     _done: dict[tuple[str, bytes], Any] = field(default_factory=dict)
 
@@ -45,8 +47,9 @@ class Refits:
         rows = {}
         for label, (small, large) in terms.items():
             df = int((large & ~small).sum()) * (self.frame.problem.num_free_cuts - 1)
-            if isinstance(self.own, Asymptotic):
-                rows[label] = ratio_test(self._loglik(small, label), self._loglik(large, label), df)
+            if isinstance(self.run, Maximized):
+                logliks = [self._loglik(self.run, varies, label) for varies in (small, large)]
+                rows[label] = ratio_test(logliks[0], logliks[1], df)._asdict()
             else:
                 rows[label] = self._contour(large, large & ~small, df) | self._gain(small, large)
         order = list(dict.fromkeys([*map(str, self.frame.design.terms), "overall"]))
@@ -104,21 +107,23 @@ class Refits:
         if (varies == self.frame.varies).all():
             return self.frame
         # A prior on one cutpoint's coefficient has nothing to apply to once the term is parallel.
-        parallel = tuple(f"{name}[" for name, free in zip(self.frame.design.names, varies, strict=True) if not free)
-        priors = {name: prior for name, prior in self.frame.priors.items() if not name.startswith(parallel)}
-        return self.frame.with_nonparallel(varies, {} if isinstance(self.own, Asymptotic) else priors)
+        slopes = zip(self.frame.slope_names, self.frame.slope_columns, strict=True)
+        parallel = set(np.array(self.frame.design.names, object)[~varies])
+        gone = {name for name, column in slopes if column in parallel and name != column}
+        priors = {name: prior for name, prior in self.frame.spec.priors.items() if name not in gone}
+        return self.frame.with_nonparallel(varies, {} if isinstance(self.run, Maximized) else priors)
 
-    def _loglik(self, varies: Mask, label: str) -> float:
+    def _loglik(self, run: Maximized, varies: Mask, label: str) -> float:
         if (varies == self.frame.varies).all():
-            return float(self.stats["loglik"])
-        nodes = self.stats["nodes"]
+            return run.loglik
+        nodes = run.nodes
         return float(self._once("loglik", varies, lambda: highest_loglik(self._frame(varies).merged[0], nodes, label)))
 
     def _fit(self, varies: Mask) -> Any:
         def refit() -> Uncertainty:
             frame = self._frame(varies)
-            if isinstance(self.own, Asymptotic):
-                return maximize(frame, {"quadrature": self.stats["nodes"], "penalized": False})[0]
+            if isinstance(self.run, Maximized):
+                return maximize(frame, {"quadrature": self.run.nodes, "penalized": False})[0]
             chains, draws = self.own.flat.shape[:2]
             check_posterior(frame, quiet=True)
             return sample(frame, "gibbs", self.key, draws, chains, None, {})[0]
@@ -146,7 +151,7 @@ class Refits:
         return {"statistic": statistic, "df": df, "p": (beyond.sum() + 1) / (len(steps) + 1), "p_mcse": error}
 
     def _gain(self, small: Mask, large: Mask) -> dict[str, float]:
-        if (self.frame.response.weight % 1).any():
+        if not are_whole(self.frame.response.weight):
             return {"elpd_diff": np.nan, "diff_se": np.nan}
 
         def pointwise(varies: Mask) -> Any:

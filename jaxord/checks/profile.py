@@ -1,7 +1,7 @@
 """Profile-likelihood intervals."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from jaxord.core.likelihood import newton_cost
-from jaxord.core.priors import Priors
+from jaxord.core.params import BLOCKS
 from jaxord.errors import warn
+from jaxord.fitting.preparation import prepare
+from jaxord.fitting.runs import Maximized
 from jaxord.frames import ModelFrame
-from jaxord.mle.profile import ProfilePoint, profile_point
+from jaxord.mle.profile import ProfilePoint, profile_point, profile_start
 from jaxord.runtime.compilation import sized_for
-from jaxord.runtime.tracing import evolve, to_host
+from jaxord.runtime.tracing import to_host
 from jaxord.uncertainty.intervals import tail_shares
 from jaxord.uncertainty.tables import COLUMNS
 
@@ -26,14 +28,14 @@ _WIDTH = 0.1
 def profile(
     frame: ModelFrame,
     summary: pd.DataFrame,
-    stats: Mapping[str, Any],
+    run: Maximized,
     parameters: str | Sequence[str] | None,
     prob: float,
 ) -> pd.DataFrame:
     if parameters is None:
-        parameters = frame.names[len(frame.cutpoints) :] or frame.names
+        parameters = frame.names_in(*(block.name for block in BLOCKS if block.name != "thresholds")) or frame.names
     positions = [frame.position_of(name) for name in ([parameters] if isinstance(parameters, str) else parameters)]
-    problem = evolve(frame.merged[0], priors=Priors()).padded().with_spare_groups()
+    problem, start = profile_start(prepare(frame).problem, run.nodes)
     z = NormalDist().inv_cdf(tail_shares(prob)[1])
     # On the boundary there is no standard error to step by, so each random term gets a modest size.
     guesses = [0.2 / np.sqrt(np.square(column).mean()) for design in frame.problem.rows.designs for column in design.T]
@@ -44,11 +46,11 @@ def profile(
     for row, (index, name) in enumerate(zip(positions, table.index, strict=True)):
         estimate, error = table.iloc[row, :2]
         error = float(max(error, guess.get(name, 0) / 4) if error > 0 else guess[name])
-        top = ProfilePoint(estimate, stats["loglik"], 0 * estimate, stats["position"])
+        top = ProfilePoint(value=estimate, loglik=run.loglik, slope=0.0, position=start)
 
         def visit(start: Any, target: float, index: int = index, width: float = _WIDTH * error) -> Any:
-            with sized_for(len(positions) * newton_cost(problem, stats["nodes"])):
-                return to_host(profile_point(problem, stats["nodes"], start, index, float(target), width))
+            with sized_for(len(positions) * newton_cost(problem, run.nodes)):
+                return to_host(profile_point(problem, run.nodes, start, index, float(target), width))
 
         ends = [
             _find_end(visit, top, step, limit, z)

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxord.core.params import Params
 from jaxord.core.problem import MAX_UNITS, Problem
+from jaxord.core.rows import are_whole
 from jaxord.distributions.effects import Rule
 from jaxord.distributions.families.base import quantile_between
 from jaxord.distributions.links import LINKS
@@ -49,7 +50,7 @@ def reference_quantiles(kind: str, link: str, below: Floats, above: Floats | Non
 def unit_observations(frame: ModelFrame) -> np.ndarray:
     """Each unit's observation. In a survey, or under fractional counts, an observation is one unit."""
     weight = frame.response.weight
-    repeats = weight > 0 if frame.survey or (weight % 1).any() else weight
+    repeats = weight > 0 if frame.survey or not are_whole(weight) else weight
     if repeats.sum() > max(MAX_UNITS, len(weight)):
         raise InputError(
             f"Residuals are per unit, and {repeats.sum():,.0f} is over {MAX_UNITS:,}; see goodness_of_fit."

@@ -14,17 +14,22 @@ _FEW_HELD = 20
 
 
 class Groups(NamedTuple):
-    """One grouping factor of a `Problem`. Row i gets design[i] @ effects[codes[i]] added to eta."""
+    """One grouping factor of a `Problem`. Row i gets design[i] @ effects[codes[i]] added to eta.
+
+    Attributes:
+        codes: (rows,) from 0 to `num_groups` - 1.
+        num_groups: how many groups there are.
+        design: (rows, q); by default a column of ones, for a random intercept.
+        blocks: the sizes of runs of columns that correlate among themselves; by default all q do.
+        scale_design: (rows, r): terms whose effects are added to the log scale. They come last, as a block of their
+            own.
+    """
 
     codes: ArrayLike
-    """(rows,) from 0 to `num_groups` - 1."""
     num_groups: int
     design: ArrayLike | None = None
-    """(rows, q); by default a column of ones, for a random intercept."""
     blocks: tuple[int, ...] | None = None
-    """The sizes of runs of columns that correlate among themselves; by default all q do."""
     scale_design: ArrayLike | None = None
-    """(rows, r): terms whose effects are added to the log scale. They come last, as a block of their own."""
 
 
 class Factor(NamedTuple):

@@ -1,19 +1,60 @@
-"""The parameters of an ordinal regression."""
+"""The parameters of an ordinal regression: named blocks, and `Params` as their public view."""
 
 import math
-from typing import NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 NONE = cast(Array, np.zeros(0, np.float32))
+DEFAULT_LOG_SCALE_SD = 1.0
+
+
+class Block(NamedTuple):
+    """What generic code needs to know of one field of `Params`."""
+
+    name: str
+    axes: tuple[str, ...]
+    """`Problem.axis_sizes` has their sizes. Along a last axis of cutpoints, it has the thresholds' structure."""
+    label: str
+    """An entry's name in a summary, from its labels along the axes."""
+    fixed: bool = True
+    """Whether it is there without random effects. Such blocks come first."""
+    in_noise_units: bool = False
+    """Whether it stretches with the noise's unit."""
+    prior_sd: float | None = None
+    """If its default prior is independent normals in standard units. `inference/prior_density.py` has the others."""
+    interval: Literal["identity", "log", "correlation"] = "identity"
+    """The scale on which a Wald interval is symmetric."""
+
+
+BLOCKS = (
+    Block("thresholds", ("cutpoint",), "threshold[{}]", in_noise_units=True),
+    Block("coef", ("term",), "{}", in_noise_units=True),
+    Block("nonparallel", ("nonparallel_term", "cutpoint"), "{}[{}]", in_noise_units=True),
+    Block("scale", ("scale_term",), "scale:{}", prior_sd=DEFAULT_LOG_SCALE_SD),
+    Block("sd", ("random_term",), "{}", fixed=False, interval="log"),
+    Block("corr", ("random_pair",), "{}", fixed=False, interval="correlation"),
+)
+"""In the order of every flat vector and matrix."""
+FIXED_BLOCKS = tuple(block for block in BLOCKS if block.fixed)
 
 
 class Params(NamedTuple):
-    """Row i meets threshold k at (thresholds[k] - X[i] @ coef - Z[i] @ nonparallel[:, k]) / exp(W[i] @ scale).
+    """The parameters of a `Problem`, as a pytree. Draws have the leading axes (chains, draws).
 
-    An offset and any random effects are taken off beside X[i] @ coef.
+    Row i meets threshold k at `(thresholds[k] - X[i] @ coef - Z[i] @ nonparallel[:, k]) / exp(W[i] @ scale)`.
+    An offset and any random effects are taken off beside `X[i] @ coef`.
+
+    Attributes:
+        thresholds: (K - 1,), one for each cutpoint.
+        coef: (p,), for the parallel predictors X.
+        nonparallel: (q, K - 1), for the nonparallel predictors Z.
+        scale: (s,), for the predictors W of the log scale.
+        sd: of each random term, factor by factor; None without random effects.
+        corr: of each pair of random terms that may correlate, factor by factor.
+        effects: one (groups, terms) array for each factor.
     """
 
     thresholds: Array
@@ -21,23 +62,31 @@ class Params(NamedTuple):
     nonparallel: Array = NONE
     scale: Array = NONE
     sd: Array | None = None
-    """Of each random term, factor by factor."""
     corr: Array | None = None
-    """Of each pair of random terms in one block, factor by factor."""
     effects: tuple[Array, ...] = ()
-    """(groups, q) for each factor."""
 
     @property
     def fixed(self) -> "Params":
-        return Params(*self[:4])
-
-    def with_fixed(self, other: "Params") -> "Params":
-        return other._replace(sd=self.sd, corr=self.corr, effects=self.effects)
+        """Without the random effects and their covariance."""
+        return Params(**{block.name: getattr(self, block.name) for block in FIXED_BLOCKS})
 
     def flatten(self, effects: bool = False) -> Array:
-        """The parameters on one last axis, in field order: the order of a covariance matrix."""
+        """The parameters on one last axis, in the order of a summary and of a covariance matrix.
+
+        Args:
+            effects: whether to append the random effects.
+
+        Returns:
+            Any leading axes, and then the parameters.
+        """
         batch = self.thresholds.shape[:-1]
-        fields = [part for part in [*self[:6], *(self.effects if effects else ())] if part is not None and part.size]
-        parts = [part.reshape(*batch, math.prod(part.shape[len(batch) :])) for part in fields]
+        fields = [*(getattr(self, block.name) for block in BLOCKS), *(self.effects if effects else ())]
+        present = (part for part in fields if part is not None and part.size)
+        parts = [part.reshape(*batch, math.prod(part.shape[len(batch) :])) for part in present]
         flat: Array = (np if all(isinstance(part, np.ndarray) for part in parts) else jnp).concatenate(parts, -1)
         return flat
+
+
+def with_fixed(params: Params, other: Params) -> Params:
+    """With the fixed blocks of `other`."""
+    return params._replace(**{block.name: getattr(other, block.name) for block in FIXED_BLOCKS})

@@ -47,7 +47,12 @@ class Flat(_Described):
 
 @pytree
 class Normal(_Described):
-    """Independent normals; `mean` and `sd` are numbers, or have one value per parameter."""
+    """Independent normals, in the data's own units.
+
+    Args:
+        mean: the centre. A number, or one value for each parameter.
+        sd: the SD. A number, or one value for each parameter.
+    """
 
     mean: Array
     sd: Array
@@ -61,7 +66,13 @@ class Normal(_Described):
 
 @pytree
 class StudentT(_Described):
-    """Independent t distributions. `sd` is the scale, which nears the SD as `df` grows."""
+    """Independent t distributions, in the data's own units.
+
+    Args:
+        df: the degrees of freedom. A number, or one value for each parameter.
+        mean: the centre. A number, or one value for each parameter.
+        sd: the scale, which nears the SD as `df` grows. A number, or one value for each parameter.
+    """
 
     df: Array
     mean: Array
@@ -76,7 +87,12 @@ class StudentT(_Described):
 
 @pytree
 class MultivariateNormal(_Described):
-    """A joint normal over all the coefficients, or all the thresholds."""
+    """A joint normal over all the coefficients, or all the thresholds.
+
+    Args:
+        mean: the centre. A number, or one value for each parameter.
+        cov: the covariance matrix, in the order of the summary.
+    """
 
     mean: Array
     cov: Array
@@ -98,10 +114,12 @@ class MultivariateNormal(_Described):
 
 @pytree
 class Dirichlet(_Described):
-    """Thresholds, through a Dirichlet on the level probabilities at the predictors' mean over the typical rows.
+    """Thresholds, through a Dirichlet on the levels' probabilities at the typical rows' mean predictor.
 
-    The probabilities are the model's own, unless `link` and `scale` name another noise to compute
-    them with. A wider one makes the prior weaker: that is the default for thresholds.
+    Args:
+        concentration: a number, or one value for each level.
+        scale: of the noise that the probabilities are computed with. A wider one makes the prior weaker.
+        link: that noise's distribution; by default the model's own.
     """
 
     concentration: Array
@@ -128,7 +146,11 @@ class NestedDirichlet(Dirichlet):
 
 @pytree
 class HalfNormal(_Described):
-    """For the SDs of random effects; `sd` is a number, or has one value per SD."""
+    """For the SDs of random effects.
+
+    Args:
+        sd: the scale: a number, or one value for each SD.
+    """
 
     sd: Array
 
@@ -141,7 +163,11 @@ class HalfNormal(_Described):
 
 @pytree
 class LKJ(_Described):
-    """For correlation matrices of random effects: uniform at 1, and nearer the identity above."""
+    """For correlation matrices of random effects.
+
+    Args:
+        eta: uniform at 1, and nearer the identity above.
+    """
 
     eta: Array
 

@@ -1,4 +1,4 @@
-"""An ordinal regression as a pytree: its data, its form, and the layout of its parameters.
+"""An ordinal regression as a pytree: its data and its form.
 
 Parameters have two flat forms. `Params.flatten` has every value that is reported. Optimisers and
 samplers move the "free" vector, which is shorter when the thresholds have a structure.
@@ -14,15 +14,16 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from jaxord.core.groups import Factor, Groups, inner_factors, split
+from jaxord.core.layout import Layout, layout_of
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
-from jaxord.core.rows import Rows, checked_rows, pad_rows, padded_size
+from jaxord.core.rows import Rows, are_whole, checked_rows, pad_rows, padded_size
 from jaxord.core.structure import STRUCTURES, num_free_cuts, span
 from jaxord.core.typical import remoteness, typical_shares
 from jaxord.distributions.ordinal import look_up, valid_codes
 from jaxord.errors import InputError, require_choice
 from jaxord.runtime.sharding import as_mesh, devices_along, distribute
-from jaxord.runtime.tracing import evolve, is_concrete, namespace, pytree, static, to_host
+from jaxord.runtime.tracing import evolve, is_concrete, pytree, static, to_host
 
 MAX_UNITS = 10_000_000
 MAX_SAMPLED_UNITS = {"float32": 5e6, "float64": 1e13}
@@ -33,9 +34,15 @@ MAX_SAMPLED_UNITS = {"float32": 5e6, "float64": 1e13}
 class Problem:
     """An ordinal regression, ready for `mle`, `gibbs` or `nuts`.
 
+    Shapes are always checked, and values unless they are traced. Wrong traced values make a fit's status
+    `NOT_FINITE` and a sampler's draws NaN. Beyond `X`, `y`, `weights`, `prior` and `sharded`, its members are internal.
+
     Args:
         X: (rows, p) predictors with one coefficient each. No intercept: the thresholds are that.
         y: (rows,) level codes, 0 to `num_levels` - 1.
+        num_levels: K, which is 2 or more.
+        family: "cumulative", "sequential" or "adjacent".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
         weights: (rows,) how many units each row stands for.
         nonparallel: (rows, q) further predictors, with one coefficient per threshold.
         offset: (rows,) a known part of the linear predictor.
@@ -44,9 +51,6 @@ class Problem:
         groups: one `Groups` for each factor with random effects.
         scale: (rows, s) predictors of the log of the noise's scale. No intercept.
         thresholds: "flexible", "equidistant" or "symmetric". Nonparallel coefficients share the structure.
-
-    Shapes are always checked, and values unless they are traced. Wrong traced values make a fit's
-    status `NOT_FINITE` and a sampler's draws NaN.
     """
 
     rows: Rows
@@ -106,14 +110,17 @@ class Problem:
 
     @property
     def X(self) -> Array:
+        """The parallel predictors."""
         return self.rows.X
 
     @property
     def y(self) -> Array:
+        """The level codes."""
         return self.rows.y
 
     @property
     def weights(self) -> Array:
+        """The units in each row."""
         return self.rows.weights
 
     @property
@@ -121,37 +128,57 @@ class Problem:
         return self.rows.y.shape[-1]
 
     @property
+    def axis_sizes(self) -> dict[str, int]:
+        """Of the axes that the blocks of parameters have."""
+        return {
+            "cutpoint": self.num_levels - 1,
+            "term": self.rows.X.shape[-1],
+            "nonparallel_term": self.rows.Z.shape[-1],
+            "scale_term": self.num_scales,
+            "random_term": self.num_sds,
+            "random_pair": sum(len(factor.pairs) for factor in self.factors),
+        }
+
+    @property
+    def layout(self) -> Layout:
+        return layout_of(**self.axis_sizes)
+
+    @property
+    def free_layout(self) -> Layout:
+        return layout_of(**self.axis_sizes | {"cutpoint": self.num_free_cuts})
+
+    @property
     def num_slopes(self) -> int:
-        return self.rows.X.shape[-1] + self.rows.Z.shape[-1] * (self.num_levels - 1)
+        return self.layout.size("coef") + self.layout.size("nonparallel")
 
     @property
     def num_scales(self) -> int:
         return self.rows.W.shape[-1]
 
     @property
-    def num_fixed(self) -> int:
-        return self.num_levels - 1 + self.num_slopes + self.num_scales
-
-    @property
     def num_sds(self) -> int:
         return sum(factor.terms for factor in self.factors)
 
     @property
+    def num_fixed(self) -> int:
+        return self.layout.num_fixed
+
+    @property
     def num_params(self) -> int:
-        return self.num_fixed + self.num_sds + sum(len(factor.pairs) for factor in self.factors)
+        return self.layout.num_params
 
     @property
     def num_free_cuts(self) -> int:
         return num_free_cuts(self.structure, self.num_levels - 1)
 
     @property
-    def num_tied(self) -> int:
-        """How many of the parameters follow from the others."""
-        return (self.num_levels - 1 - self.num_free_cuts) * (1 + self.rows.Z.shape[-1])
+    def num_free(self) -> int:
+        return self.free_layout.num_params
 
     @property
-    def num_free(self) -> int:
-        return self.num_params - self.num_tied
+    def num_tied(self) -> int:
+        """How many of the parameters follow from the others."""
+        return self.num_params - self.num_free
 
     @property
     def num_effects(self) -> int:
@@ -169,41 +196,37 @@ class Problem:
 
     def unflatten(self, flat: Array | np.ndarray) -> Params:
         """Undoes `Params.flatten`. A vector that ends after the fixed part or before the effects leaves those out."""
-        cuts, q, batch = self.num_levels - 1, self.rows.Z.shape[-1], flat.shape[:-1]
-        sizes = [cuts, self.rows.X.shape[-1], q * cuts, self.num_scales, self.num_sds]
-        sizes += [self.num_params - sum(sizes), *(f.size * f.terms for f in self.factors)]
-        thresholds, coef, nonparallel, scale, sd, corr, *effects = split(flat, sizes)
-        params = Params(thresholds, coef, nonparallel.reshape(*batch, q, cuts), scale)
-        if flat.shape[-1] > self.num_fixed:
-            params = params._replace(sd=sd, corr=corr)
-        if flat.shape[-1] > self.num_params:
-            shaped = (part.reshape(*batch, f.size, f.terms) for part, f in zip(effects, self.factors, strict=True))
-            params = params._replace(effects=tuple(shaped))
-        return params
+        params = self.layout.unflatten(flat)
+        if flat.shape[-1] <= self.num_params:
+            return params
+        parts = split(flat, [self.num_params, *(f.size * f.terms for f in self.factors)])[1:]
+        shaped = (part.reshape(*flat.shape[:-1], f.size, f.terms) for part, f in zip(parts, self.factors, strict=True))
+        return params._replace(effects=tuple(shaped))
 
     def unpack(self, free: Array) -> tuple[Params, Array]:
         """The fixed parameters of a free vector, and its remainder: the random effects' covariance, in some form."""
-        flat = self._map_cuts(free, span(self.structure, self.num_levels - 1).T) if self.num_tied else free
+        flat = self.free_layout.map_cutpoints(free, self._span.T) if self.num_tied else free
         fixed, rest = split(flat, [self.num_fixed, self.num_params])
         return self.unflatten(fixed), rest
 
     def narrow(self, flat: Array) -> Array:
         """From the flat form to the free one. The map is orthonormal, so it serves gradients too."""
-        return self._map_cuts(flat, span(self.structure, self.num_levels - 1)) if self.num_tied else flat
+        return self.layout.map_cutpoints(flat, self._span) if self.num_tied else flat
 
-    def _map_cuts(self, values: Array, matrix: np.ndarray) -> Array:
-        sizes = [len(matrix), self.rows.X.shape[-1], *[len(matrix)] * self.rows.Z.shape[-1], values.shape[-1]]
-        thresholds, coef, *nonparallel, rest = split(values, sizes)
-        thresholds, *nonparallel = (part @ matrix.astype(values.dtype) for part in (thresholds, *nonparallel))
-        mapped: Array = namespace(values).concatenate([thresholds, coef, *nonparallel, rest], -1)
-        return mapped
+    @property
+    def _span(self) -> np.ndarray:
+        return span(self.structure, self.num_levels - 1)
 
     def with_rows(self, **changes: Any) -> "Problem":
         """With other arrays in place of some fields of `rows`, unchecked."""
         return evolve(self, rows=self.rows._replace(**changes))
 
     def prior(self) -> "Problem":
-        """The problem whose posterior is this one's prior. The predictors still set the defaults' units."""
+        """The same without the likelihood. The predictors still set the defaults' units.
+
+        Returns:
+            The problem whose posterior is this one's prior.
+        """
         return evolve(self, prior_only=True)
 
     def with_factors(self, which: Sequence[int]) -> "Problem":
@@ -242,7 +265,7 @@ class Problem:
         if not is_concrete(self.weights):
             raise refuse("needs one row per unit, which traced weights cannot give")
         weights = np.asarray(self.weights)
-        if (weights % 1).any():
+        if not are_whole(weights):
             raise refuse("needs one row per unit, so the weights must be whole numbers")
         if weights.sum() > MAX_UNITS:
             raise refuse(f"needs one row per unit, and {weights.sum():,.0f} is over {MAX_UNITS:,}")
@@ -251,9 +274,13 @@ class Problem:
         return evolve(self, rows=rows._replace(weights=np.ones(len(index), weights.dtype)), weighted=False)
 
     def sharded(self, shard: str | Mesh | None) -> "Problem":
-        """The same problem, for which `mle`, `gibbs` and `nuts` use several devices.
+        """The same on several devices.
 
-        `shard` is "chains" or "rows", to spread those over all devices, or a mesh with axes of those names.
+        Args:
+            shard: "chains" or "rows", to spread those over all devices; or a mesh with axes of those names.
+
+        Returns:
+            A problem for which `mle`, `gibbs` and `nuts` use those devices.
         """
         return evolve(self, mesh=as_mesh(shard))
 
@@ -263,16 +290,6 @@ class Problem:
         size = -(-(padded_size(self.num_rows) if known else self.num_rows) // devices) * devices
         rows = distribute(self.mesh, "rows", pad_rows(self.rows, size))
         return evolve(self, rows=rows, weighted=self.weighted or known or size > self.num_rows)
-
-    def with_spare_groups(self) -> "Problem":
-        """With the number of groups padded to a standard size.
-
-        A spare group has no rows, so its effects change nothing else.
-        """
-        return evolve(self, factors=tuple(factor._replace(size=padded_size(factor.size)) for factor in self.factors))
-
-    def without_spares(self, per_group: Sequence[Any], axis: int) -> tuple[Any, ...]:
-        return tuple(np.take(part, range(f.size), axis) for part, f in zip(per_group, self.factors, strict=True))
 
 
 def check_problem(problem: object) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxord.core import latent, likelihood, simulation
-from jaxord.core.params import Params
+from jaxord.core.params import BLOCKS, FIXED_BLOCKS, Params
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError
 from jaxord.runtime.compilation import compiled
@@ -30,8 +30,8 @@ def checked_params(problem: Problem, params: Params, effects: bool = False) -> P
             raise InputError(f"params.{name} has values that are NaN or infinite.")
         return jnp.asarray(values, dtype).reshape(blank.shape)
 
-    fields = zip(Params._fields[: 6 if problem.factors else 4], params, wanted, strict=False)
-    result = Params(**{name: checked(name, given, blank) for name, given, blank in fields})  # type: ignore[arg-type]
+    names = (block.name for block in (BLOCKS if problem.factors else FIXED_BLOCKS))
+    result = Params(**{name: checked(name, getattr(params, name), getattr(wanted, name)) for name in names})  # type: ignore[arg-type]
     if len(params.effects) != len(problem.factors) and (effects or params.effects):
         raise InputError(f"params.effects needs an array for each of the {len(problem.factors)} grouping factors.")
     result = result._replace(
@@ -54,23 +54,57 @@ def _where_valid(function: Callable[..., Array], other: float, problem: Problem,
 
 
 def row_log_probs(problem: Problem, params: Params) -> Array:
-    """Each row's log-probability for one unit, so without its weight; given the effects, in a mixed model."""
+    """Each row's log-probability for one unit, so without its weight; given the effects, in a mixed model.
+
+    Args:
+        problem: the data and the model.
+        params: one set of parameters; for a batch, use `jax.vmap`.
+
+    Returns:
+        One value for each row.
+    """
     return _where_valid(likelihood.row_log_probs, np.nan, problem, checked_params(problem, params, effects=True))
 
 
 def log_likelihood(problem: Problem, params: Params) -> Array:
-    """The weighted sum of `row_log_probs`."""
+    """The weighted sum of `row_log_probs`.
+
+    Args:
+        problem: the data and the model.
+        params: one set of parameters; for a batch, use `jax.vmap`.
+
+    Returns:
+        One number.
+    """
     log_probs = row_log_probs(problem, params)
     return jnp.where((problem.weights == 0) & ~jnp.isfinite(log_probs), 0, log_probs) @ problem.weights
 
 
 def simulate(key: Array, problem: Problem, params: Params) -> Array:
-    """One level for each row, or -1 where the model is invalid. Effects that `params` lacks are drawn afresh."""
+    """New responses. Effects that `params` lacks are drawn afresh.
+
+    Args:
+        key: a JAX key.
+        problem: the data and the model.
+        params: one set of parameters; for a batch, use `jax.vmap`.
+
+    Returns:
+        One level for each row, or -1 where the model is invalid.
+    """
     check_key(key)
     return _where_valid(simulation.simulate, -1, problem, checked_params(problem, params), key)
 
 
 def draw_latent(key: Array, problem: Problem, params: Params) -> Array:
-    """Latent values given the levels: (rows, 1) in a cumulative model, and (rows, stages) in a sequential one."""
+    """Latent values given the levels.
+
+    Args:
+        key: a JAX key.
+        problem: the data and the model.
+        params: one set of parameters; for a batch, use `jax.vmap`.
+
+    Returns:
+        (rows, 1) in a cumulative model, and (rows, stages) in a sequential one.
+    """
     check_key(key)
     return _where_valid(latent.draw_latent, np.nan, problem, checked_params(problem, params, effects=True), key)

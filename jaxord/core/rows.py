@@ -40,6 +40,11 @@ class Rows(NamedTuple):
         return self.designs[f] if self.scale_design is None else jnp.hstack([self.designs[f], self.scale_design])
 
 
+def are_whole(weights: Any) -> bool:
+    """Whether they count units, as anything that treats units one by one needs."""
+    return not (np.asarray(weights) % 1).any()
+
+
 def padded_size(rows: int) -> int:
     """Four sizes to an octave, and eight where the waste would cost time."""
     step = 1 << max(rows.bit_length() - (3 if rows < 2048 else 4), 4)

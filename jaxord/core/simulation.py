@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxord.core.covariance import roots_of, with_effects
@@ -10,7 +9,8 @@ from jaxord.core.likelihood import predictors
 from jaxord.core.params import Params
 from jaxord.core.priors import Dirichlet, NestedDirichlet
 from jaxord.core.problem import Problem
-from jaxord.distributions.ordinal import look_up, sample
+from jaxord.distributions.dirichlet import thresholds_for_shares
+from jaxord.distributions.ordinal import sample
 from jaxord.runtime.tracing import evolve
 
 
@@ -59,11 +59,3 @@ def _with_pooled_share(key: Array, prior: NestedDirichlet, shares: Array) -> Arr
     old = (shares * prior.pooled).sum(-1, keepdims=True)
     new = jax.random.beta(key, prior.total, others, old.shape, old.dtype) * prior.pooled.any()
     return shares * jnp.where(prior.pooled, new / old, (1 - new) / (shares * ~prior.pooled).sum(-1, keepdims=True))
-
-
-def thresholds_for_shares(family: str, link: str, shares: Array) -> Array:
-    """Those that give the levels these probabilities when eta is zero."""
-    rule, noise = look_up(family, link)
-    # A small concentration gives shares that underflow, and their thresholds would be infinite.
-    thresholds = rule.thresholds_for(noise, jnp.maximum(shares, float(np.finfo(shares.dtype).tiny) ** 0.5))
-    return jax.lax.cummax(thresholds, shares.ndim - 1) if rule.ordered else thresholds

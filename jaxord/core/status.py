@@ -4,15 +4,23 @@ from enum import IntEnum
 
 
 class Status(IntEnum):
+    """How `mle.fit` ended. The first two have an estimate.
+
+    Attributes:
+        CONVERGED: the next Newton step is negligible.
+        BOUNDARY: converged on the edge of what is allowed, as with an empty level. There, some standard errors mean
+            nothing.
+        SEPARATION: the likelihood keeps rising as some parameter goes to infinity.
+        SINGULAR: the data say nothing about some combination of the parameters.
+        ITERATION_LIMIT: raise `max_iterations`.
+        NOT_FINITE: the objective is NaN or infinite where it starts: look for invalid data.
+        INACCURATE: no affordable rule integrates the random effects out well enough: use a sampler.
+    """
+
     CONVERGED = 0
     BOUNDARY = 1
-    """Converged on the edge of what is allowed, as with an empty level. There, some standard errors mean nothing."""
     SEPARATION = 2
-    """The likelihood keeps rising as some parameter goes to infinity."""
     SINGULAR = 3
-    """The data say nothing about some combination of the parameters."""
     ITERATION_LIMIT = 4
     NOT_FINITE = 5
-    """The objective is NaN or infinite where it starts: look for invalid data."""
     INACCURATE = 6
-    """No affordable rule integrates the random effects out well enough: use a sampler."""

@@ -56,10 +56,12 @@ def _vector(name: str, values: ArrayLike, least: int = 1) -> Any:
 
 @pytree
 class Normal:
-    """A normal effect with mean zero. `sd` broadcasts with eta.
+    """A normal effect with mean zero.
 
-    By default it is integrated on an even grid that suits the SD; a traced SD gets the grid for 10.
-    `nodes` asks for that many Gauss-Hermite nodes instead.
+    Args:
+        sd: it broadcasts with eta.
+        nodes: that many Gauss-Hermite nodes. By default the rule is an even grid that suits the SD; a traced SD gets
+            the grid for 10.
     """
 
     sd: Array
@@ -84,7 +86,12 @@ class Normal:
 
 @pytree
 class Discrete:
-    """An effect that takes each of `values` with a probability proportional to its weight."""
+    """An effect with a few values.
+
+    Args:
+        values: those that it takes.
+        weights: proportional to their probabilities.
+    """
 
     values: Array
     weights: Array
@@ -100,7 +107,11 @@ class Discrete:
 
 @pytree
 class MonteCarlo:
-    """An effect known through independent `draws` of it."""
+    """An effect known through a sample.
+
+    Args:
+        draws: independent draws of it.
+    """
 
     draws: Array
 

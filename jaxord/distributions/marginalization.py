@@ -25,18 +25,21 @@ _RUN = 16
 
 
 class Marginal(NamedTuple):
-    """`probs` has one value per level on its last axis, and the rest one per cutpoint."""
+    """The result of `marginalize`. `probs` has one value per level on its last axis, and the rest one per cutpoint.
+
+    Attributes:
+        cumulative: P(Y <= k), averaged over the effect.
+        probs: differences of `cumulative`. One is negative where the thresholds cross; it is never clipped.
+        odds: cumulative / (1 - cumulative).
+        mean_conditional_odds: the average of each cluster's own odds: not `odds`, and infinite for some links.
+        error: of log(odds): its change with twice the nodes, or its Monte Carlo standard error.
+    """
 
     cumulative: Array
-    """P(Y <= k), averaged over the effect."""
     probs: Array
-    """Differences of `cumulative`. One is negative where the thresholds cross; it is never clipped."""
     odds: Array
-    """cumulative / (1 - cumulative)."""
     mean_conditional_odds: Array
-    """The average of each cluster's own odds: not `odds`, and infinite for some links."""
     error: Array
-    """Of log(odds): its change with twice the nodes, or its Monte Carlo standard error."""
 
 
 def expectation(function: Callable[[Array, Array], T], rule: Rule, like: Array) -> T:
@@ -90,7 +93,19 @@ def marginalize(
     link: str = "logit",
     scale: ArrayLike = 1.0,
 ) -> Marginal:
-    """Integrates over an effect that is added to `eta`, the same one at every cutpoint."""
+    """Integrates over an effect that is added to `eta`, the same one at every cutpoint.
+
+    Args:
+        eta: the linear predictor, of any shape.
+        thresholds: K - 1 values on a last axis; the other axes broadcast with `eta`.
+        effects: the effect's distribution, from `jaxord.effects`.
+        family: "cumulative", "sequential" or "adjacent".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
+        scale: of the noise; it broadcasts with `eta`.
+
+    Returns:
+        The averaged probabilities and odds, with their integration error.
+    """
     look_up(family, link)
     if not isinstance(effects, Distribution):
         raise InputError(f"effects must be Normal, Discrete or MonteCarlo, from jaxord.effects, not {effects!r}.")

@@ -141,9 +141,16 @@ def truncated_quantile(u: Array, lower: Array, upper: Array) -> Array:
 
 
 def truncated_normal(key: Array, lower: ArrayLike, upper: ArrayLike, shape: tuple[int, ...] | None = None) -> Array:
-    """Standard normal draws between `lower` and `upper`, either of which may be infinite.
+    """Standard normal draws between two bounds, at any distance from zero.
 
-    `shape` defaults to the bounds' broadcast shape. Traced bounds in the wrong order give NaN.
+    Args:
+        key: a JAX key.
+        lower: it may be minus infinity.
+        upper: it may be infinity.
+        shape: of the result; by default the arguments' broadcast shape.
+
+    Returns:
+        The draws. Traced bounds in the wrong order give NaN.
     """
     check_key(key)
     try:

@@ -102,7 +102,19 @@ def log_prob(
     link: str = "logit",
     scale: ArrayLike = 1.0,
 ) -> Array:
-    """log P(Y = y), accurate with its derivatives however small the probability."""
+    """log P(Y = y), accurate with its derivatives however small the probability.
+
+    Args:
+        y: level codes, 0 to K - 1.
+        eta: the linear predictor, of any shape.
+        thresholds: K - 1 values on a last axis; the other axes broadcast with `eta`.
+        family: "cumulative", "sequential" or "adjacent".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
+        scale: of the noise; it broadcasts with `eta`.
+
+    Returns:
+        One value for each entry of the broadcast shape.
+    """
     codes = as_array(y)
     arguments = prepare(look_up(family, link)[0].ordered, eta, thresholds, scale, codes.shape)
     _check_no_column(codes.shape, *arguments)
@@ -121,7 +133,18 @@ def _log_prob(codes: Array, arguments: tuple[Array, ...], family: str, link: str
 def log_probs(
     eta: ArrayLike, thresholds: ArrayLike, family: str = "cumulative", link: str = "logit", scale: ArrayLike = 1.0
 ) -> Array:
-    """The log-probability of every level, on a new last axis."""
+    """The log-probability of every level.
+
+    Args:
+        eta: the linear predictor, of any shape.
+        thresholds: K - 1 values on a last axis; the other axes broadcast with `eta`.
+        family: "cumulative", "sequential" or "adjacent".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
+        scale: of the noise; it broadcasts with `eta`.
+
+    Returns:
+        The broadcast shape, and then K levels.
+    """
     arguments = prepare(look_up(family, link)[0].ordered, eta, thresholds, scale)
     _check_no_column((), *arguments)
     return _log_probs(arguments, family, link)
@@ -137,7 +160,22 @@ def _log_probs(arguments: tuple[Array, ...], family: str, link: str) -> Array:
 def probs(
     eta: ArrayLike, thresholds: ArrayLike, family: str = "cumulative", link: str = "logit", scale: ArrayLike = 1.0
 ) -> Array:
-    """The probability of every level, on a new last axis."""
+    """The probability of every level.
+
+    Args:
+        eta: the linear predictor, of any shape.
+        thresholds: K - 1 values on a last axis; the other axes broadcast with `eta`.
+        family: "cumulative", "sequential" or "adjacent".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
+        scale: of the noise; it broadcasts with `eta`.
+
+    Returns:
+        The broadcast shape, and then K levels.
+
+    Example:
+        >>> [round(float(p), 3) for p in jo.core.probs(0.0, [-1.0, 1.0])]
+        [0.269, 0.462, 0.269]
+    """
     return jnp.exp(log_probs(eta, thresholds, family, link, scale))
 
 
@@ -150,7 +188,20 @@ def sample(
     scale: ArrayLike = 1.0,
     shape: tuple[int, ...] | None = None,
 ) -> Array:
-    """Draws levels, in `shape` or the arguments' broadcast shape. Where `probs` is NaN the code is -1."""
+    """Draws levels.
+
+    Args:
+        key: a JAX key.
+        eta: the linear predictor, of any shape.
+        thresholds: K - 1 values on a last axis; the other axes broadcast with `eta`.
+        family: "cumulative", "sequential" or "adjacent".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
+        scale: of the noise; it broadcasts with `eta`.
+        shape: of the result; by default the arguments' broadcast shape.
+
+    Returns:
+        Their codes; -1 where `probs` is NaN.
+    """
     check_key(key)
     logits = log_probs(eta, thresholds, family, link, scale)
     if shape is not None and common_shape("shape and the other arguments", shape, logits.shape[:-1]) != tuple(shape):

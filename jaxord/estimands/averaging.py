@@ -1,7 +1,8 @@
 """What a result does with the random effects: integrates them out, sets them to zero, or uses those fitted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -24,9 +25,11 @@ from jaxord.runtime.tracing import evolve
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.propagation import Quantity, Uncertainty
 
+T = TypeVar("T")
+
 NO_EFFECT = Rule(np.zeros(1), np.zeros(1))
-# A grid of this many SDs leaves out a mass of 1e-15: enough while no probability is below `SMALL`.
-_USUAL_REACH, SMALL = 8.0, 1e-9
+# A grid of this many SDs leaves out a mass of 1e-15: enough while no probability is below `_SMALL`.
+_USUAL_REACH, _SMALL = 8.0, 1e-9
 _BATCHES = 10
 
 
@@ -110,6 +113,13 @@ class Averaging:
         if effects != "average" or has_closed_form(problem):
             return NO_EFFECT
         return normal_grid(self._widest_sd(problem), problem.link, reach, refinement)
+
+    def with_far_tails(self, compute: Callable[[bool], T], extremes: Callable[[T], Floats]) -> tuple[T, bool]:
+        """`compute(far)` on the usual grid, and again on one that reaches further if a result is tiny or huge."""
+        result = compute(False)
+        sizes = np.abs(extremes(result))
+        far = self.effects not in ("zero", "fitted") and bool(((sizes < _SMALL) | (sizes > 1 / _SMALL)).any())
+        return compute(True) if far else result, far
 
     def _widest_sd(self, problem: Problem) -> float:
         """Over the rows, at the draws with the largest SDs."""

@@ -15,7 +15,7 @@ from jaxord.core.problem import Problem
 from jaxord.distributions.marginalization import level_probabilities
 from jaxord.distributions.ordinal import look_up
 from jaxord.errors import InputError, listing, require_choice
-from jaxord.estimands.averaging import SMALL, Averaging, tails, with_rule
+from jaxord.estimands.averaging import Averaging, tails, with_rule
 from jaxord.estimands.predictions import level_scores, warn_of_crossing
 from jaxord.frames import ModelFrame
 from jaxord.frames.data.columns import observed_labels, tidy
@@ -63,7 +63,8 @@ def contrast(
             table["estimand"] = f"{measure.replace('_', ' ')}{side}, {label}, {averaging.estimand}"
             tables[*key, label] = table
     stacked = stack(tables, [*column_names("by", by), "comparison"], keep_last=len(pairs) > 1)
-    stacked.attrs["variable"] = variable
+    stacked.attrs = {"variable": variable, "direction": direction, "population": averaging.estimand}
+    stacked.attrs["comparison"] = next(iter(pairs)) if len(pairs) == 1 else ""
     return stacked
 
 
@@ -82,10 +83,11 @@ def _compare(
             row_total(source, with_rule(tails, rule), each)[order] for rule, each in zip(rules, problems, strict=True)
         ]
 
-    sides = averaged(uncertainty, rules := [averaging.rule(each) for each in problems])
-    least = min(np.min(side[..., 0]) for side in sides)
-    if far := bool(least < SMALL):
-        sides = averaged(uncertainty, rules := [averaging.rule(each, far) for each in problems])
+    def both_settings(far: bool) -> tuple[list[Any], list[Floats]]:
+        rules = [averaging.rule(each, far) for each in problems]
+        return rules, averaged(uncertainty, rules)
+
+    (rules, sides), far = averaging.with_far_tails(both_settings, lambda result: np.array(result[1])[..., 0])
 
     index = pd.Index([measure], name="measure")
     if measure in _PER_CUTPOINT:

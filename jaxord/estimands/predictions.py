@@ -14,7 +14,7 @@ from jaxord.core.problem import Problem
 from jaxord.distributions.effects import Rule
 from jaxord.distributions.marginalization import level_probabilities
 from jaxord.errors import InputError, require_choice, warn
-from jaxord.estimands.averaging import SMALL, Averaging, tails, with_rule
+from jaxord.estimands.averaging import Averaging, tails, with_rule
 from jaxord.frames import ModelFrame
 from jaxord.frames.data.columns import in_bins, is_number
 from jaxord.frames.data.table import rows_of
@@ -148,12 +148,12 @@ def _for_each_row(
     data = averaging.frame.rows_to_predict(new)
     check_output(len(data) * width, "Predict fewer rows at a time.")
     distinct, which = averaging.problem(data)
-    usual, far = averaging.rule(distinct), averaging.rule(distinct, far=True)
+    rules = {far: averaging.rule(distinct, far) for far in (False, True)}
 
     def of_block(block: Problem) -> Floats:
-        values = compute(usual, block)
-        tiny = len(far.nodes) > len(usual.nodes) and ((np.abs(values) < SMALL) | (values > 1 / SMALL)).any()
-        return compute(far, block) if tiny else values
+        if len(rules[True].nodes) == len(rules[False].nodes):
+            return compute(rules[False], block)
+        return averaging.with_far_tails(lambda far: compute(rules[far], block), lambda values: values)[0]
 
     values = by_row(of_block, distinct, points * distinct.num_levels)[which]
     if distinct.can_cross and (crossing := np.isnan(values).reshape(len(data), -1).any(1)).any():

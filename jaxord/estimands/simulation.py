@@ -8,6 +8,7 @@ import pandas as pd
 from jax import Array
 
 from jaxord.core.problem import Problem
+from jaxord.core.rows import are_whole
 from jaxord.core.simulation import with_new_effects
 from jaxord.errors import InputError, check_count, require_choice
 from jaxord.estimands.averaging import NO_EFFECT, Averaging, with_rule
@@ -63,9 +64,9 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
 
 
 def whole_weights(weights: Floats) -> Floats:
-    if (np.abs(weights - weights.round()) > 1e-9).any():
+    if not are_whole(weights):
         raise InputError("A simulation draws one response per unit, so the weights must be whole numbers.")
-    return weights.round()
+    return weights
 
 
 def parameter_sets(averaging: Averaging, problem: Problem, count: int, key: Array) -> Draws:

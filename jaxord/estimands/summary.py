@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from jaxord.core.params import BLOCKS
 from jaxord.errors import InputError
 from jaxord.fitting.estimability import FULL_CORRELATION
 from jaxord.frames import ModelFrame
+from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.intervals import standard_cdf
 from jaxord.uncertainty.propagation import Asymptotic, Uncertainty
 from jaxord.uncertainty.tables import as_table
@@ -17,15 +19,23 @@ def parameter_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> 
     propagated = parameters.points.T
     summary = parameters.summarize(propagated, "identity", prob)
     if isinstance(parameters, Asymptotic):
-        # Intervals for SDs and correlations stay in range: on the log scale, and on Fisher's.
-        fixed, pairs = frame.problem.num_fixed, frame.problem.num_fixed + frame.problem.num_sds
-        summary[fixed:pairs] = parameters.summarize(propagated[fixed:pairs], "log", prob)
-        shares = (propagated[pairs:] + (np.arange(propagated.shape[1]) == 0)) / 2
-        summary[pairs:] = 2 * parameters.summarize(shares, "logit", prob) - [1, 0, 1, 1]
-        # On the boundary there is no standard error.
-        summary[fixed:][summary[fixed:, 1] == 0, 1:] = np.nan
-        summary[pairs:][np.abs(summary[pairs:, 0]) > FULL_CORRELATION, 1:] = np.nan
+        for block in BLOCKS:
+            if block.interval != "identity":
+                rows = frame.problem.layout.slices[block.name]
+                summary[rows] = _within_range(parameters, propagated[rows], block.interval, prob)
     return as_table(summary, pd.Index(frame.names))
+
+
+def _within_range(parameters: Asymptotic, propagated: Floats, interval: str, prob: float) -> Floats:
+    """On the log scale, or on Fisher's. On the boundary there is no standard error."""
+    if interval == "log":
+        summary = parameters.summarize(propagated, "log", prob)
+        summary[summary[:, 1] == 0, 1:] = np.nan
+        return summary
+    shares = (propagated + (np.arange(propagated.shape[1]) == 0)) / 2
+    summary = 2 * parameters.summarize(shares, "logit", prob) - [1, 0, 1, 1]
+    summary[np.abs(summary[:, 0]) > FULL_CORRELATION, 1:] = np.nan
+    return summary
 
 
 def with_wald_tests(frame: ModelFrame, table: pd.DataFrame, df: float | None) -> pd.DataFrame:
@@ -39,7 +49,7 @@ def odds_ratio_table(frame: ModelFrame, parameters: Uncertainty, prob: float) ->
     if problem.link != "logit" or problem.num_scales:
         cause = "With scale terms" if problem.link == "logit" else f"Under the {problem.link} link"
         raise InputError(f"{cause}, a coefficient is not a log odds ratio. fit.contrast(variable) gives odds ratios.")
-    propagated = parameters.points.T[len(frame.cutpoints) :][: problem.num_slopes]
+    propagated = parameters.points.T[problem.layout.positions("coef", "nonparallel")]
     with np.errstate(over="ignore"):
         ratios = (
             np.exp(propagated[:, :1]) * np.insert(propagated[:, 1:], 0, 1, 1)

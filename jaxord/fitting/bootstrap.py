@@ -17,6 +17,7 @@ from jaxord.core.simulation import simulate
 from jaxord.errors import FitError, InputError, check_count, require_choice, warn
 from jaxord.fitting.clusters import count_clusters, degrees_of_freedom, holds_all, outermost_factor, reweighted
 from jaxord.fitting.refitting import Settings
+from jaxord.fitting.runs import Bootstrapped
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.limits import check_output
 from jaxord.inference.chains import Progress
@@ -45,7 +46,7 @@ def bootstrap(
     unit: str | None,
     key: Array,
     progress: Progress | None,
-) -> tuple[Resampled, dict[str, Any]]:
+) -> tuple[Resampled, Bootstrapped]:
     check_count("replicates", replicates, 2)
     check_output(replicates * len(estimate), "Ask for fewer replicates.")
     outermost = outermost_factor(frame)
@@ -74,8 +75,7 @@ def bootstrap(
             f"{failed} of {replicates} bootstrap refits failed, most often from separation. "
             "The intervals leave them out, so they may be too narrow; a fit by gibbs needs no such refits."
         )
-    stats = {"replicates": replicates, "failed": failed, "scheme": scheme}
-    return Resampled(np.vstack([estimate, flat])[None], df), stats
+    return Resampled(np.vstack([estimate, flat])[None], df), Bootstrapped(int(replicates), int(failed), scheme)
 
 
 def _batch_size(problem: Problem) -> int:

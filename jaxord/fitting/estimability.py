@@ -129,7 +129,8 @@ def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
     if not columns + uninformed:
         return
 
-    affected = [name for name in slopes if name in columns + uninformed or name.rpartition("[")[0] in columns]
+    owners = zip(frame.slope_names, frame.slope_columns, strict=True)
+    affected = [name for name, column in owners if name in uninformed or column in columns]
     cause = f"There is separation: {listing(columns)} predicts the level perfectly for some rows"
     if not columns:
         cause = f"The data say nothing about {listing(uninformed)}"

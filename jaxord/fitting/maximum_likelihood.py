@@ -1,6 +1,6 @@
 """Runs `mle` on a model frame, and turns its status into messages."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from jaxord import mle
 from jaxord.core.status import Status
 from jaxord.errors import InputError
 from jaxord.fitting import estimability
+from jaxord.fitting.preparation import prepare
 from jaxord.fitting.refitting import Settings
+from jaxord.fitting.runs import Maximized
 from jaxord.fitting.sandwich import design_errors
 from jaxord.frames import ModelFrame
 from jaxord.mle.empty_levels import Vacancies
@@ -20,8 +22,8 @@ from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.propagation import Asymptotic
 
 
-def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = None) -> tuple[Asymptotic, dict[str, Any]]:
-    priors = frame.priors if options.get("penalized") else {}
+def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = None) -> tuple[Asymptotic, Maximized]:
+    priors = frame.spec.priors if options.get("penalized") else {}
     if priors:
         refuse_survey(frame, "A penalty")
     if not (frame.problem.num_tied or "thresholds" in priors):
@@ -29,25 +31,22 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
     if "sd" not in priors:
         estimability.check_groups(frame, strict=True)
     # A penalty on the levels' shares is stated at the typical row, as it is for the samplers.
-    problem = (frame.merged_with_typical if priors else frame.merged[0]).with_spare_groups()
-    solution = to_host(mle.fit(problem.sharded(mesh), **options))
-    if frame.empty_levels and "thresholds" not in priors and Vacancies.of(problem).any:
+    prepared = prepare(frame, for_priors=bool(priors), mesh=mesh)
+    solution = to_host(mle.fit(prepared.problem, **options))
+    if frame.empty_levels and "thresholds" not in priors and Vacancies.of(prepared.problem).any:
         estimability.require_filled_levels(frame)
     if not solution.converged:
         raise estimability.explain_failure(frame, solution)
     estimability.check_range(frame, solution.params.flatten())
     if solution.status == Status.BOUNDARY:
         estimability.warn_of_boundary(frame, solution.params)
-    stats = {"loglik": solution.loglik, "iterations": solution.iterations, "nodes": int(solution.nodes)}
-    stats |= {"position": solution.search.position, "penalized": bool(priors)}
+    run = Maximized(float(solution.loglik), int(solution.iterations), int(solution.nodes), bool(priors))
     if frame.survey is not None:
-        errors, stats["errors"] = design_errors(frame, frame.survey, solution.params.flatten(), Settings.of(stats))
-        return errors, stats
-    effects, roots = (
-        frame.problem.without_spares(part, 0) for part in (solution.params.effects, solution.effect_roots)
-    )
+        uncertainty, errors = design_errors(frame, frame.survey, solution.params.flatten(), Settings.of(run))
+        return uncertainty, replace(run, errors=errors)
+    effects, roots = (prepared.by_group(part, 0) for part in (solution.params.effects, solution.effect_roots))
     root = _joint_root(solution._replace(effect_roots=roots))
-    return Asymptotic(solution.params._replace(effects=effects).flatten(effects=True), root), stats
+    return Asymptotic(solution.params._replace(effects=effects).flatten(effects=True), root), run
 
 
 def refuse_survey(frame: ModelFrame, wanted: str) -> None:
@@ -58,10 +57,10 @@ def refuse_survey(frame: ModelFrame, wanted: str) -> None:
         )
 
 
-def require_maximum_likelihood(frame: ModelFrame, stats: Mapping[str, Any], wanted: str) -> None:
+def require_maximum_likelihood(frame: ModelFrame, run: Maximized, wanted: str) -> None:
     """For what rests on the height of a real likelihood at its maximum."""
     refuse_survey(frame, f"`{wanted}`")
-    if stats.get("penalized"):
+    if run.penalized:
         raise InputError(f"`{wanted}` needs the maximum of the likelihood itself; fit with penalized=False.")
 
 

@@ -1,6 +1,5 @@
 """A fit by `mle` made again in the same way: to other weights, or differentiated in them."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from jaxord import mle
 from jaxord.core.likelihood import newton_cost
 from jaxord.core.problem import Problem
 from jaxord.fitting.clusters import reweighted
+from jaxord.fitting.runs import Maximized
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.uncertainty.blocks import Floats
 
@@ -21,8 +21,8 @@ class Settings(NamedTuple):
     penalized: bool
 
     @staticmethod
-    def of(stats: Mapping[str, Any]) -> "Settings":
-        return Settings(stats["nodes"], stats.get("penalized", False))
+    def of(run: Maximized) -> "Settings":
+        return Settings(run.nodes, run.penalized)
 
     def estimate(self, problem: Problem) -> Array:
         return mle.fit(problem, self.nodes, penalized=self.penalized).params.flatten()

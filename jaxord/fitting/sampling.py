@@ -10,6 +10,8 @@ from jaxord import gibbs
 from jaxord.core.problem import Problem
 from jaxord.errors import check_count
 from jaxord.fitting.estimability import check_range
+from jaxord.fitting.preparation import Prepared, prepare
+from jaxord.fitting.runs import Sampled
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.limits import check_output
 from jaxord.gibbs.prior import run_prior
@@ -43,23 +45,25 @@ def sample(
     progress: bool | None,
     options: dict[str, Any],
     mesh: Mesh | None = None,
-) -> tuple[Draws, dict[str, Any]]:
-    result, stats = draw(frame.merged_with_typical.sharded(mesh), method, key, draws, chains, progress, options)
+) -> tuple[Draws, Sampled]:
+    options = options | {"thin_effects": check_size(frame.problem, draws, chains, options.get("thin_effects"))}
+    # The conjugate step for an SD counts the groups, spare ones too.
+    prepared = prepare(frame, for_priors=True, spare_groups=method != "albert-chib", mesh=mesh)
+    result, run = draw(prepared, method, key, draws, chains, progress, options)
     flat = result.head(len(frame.names)).flat
     check_range(frame, flat)
-    check_run(frame.names, method, flat, stats)
-    return result, stats
+    check_run(frame.names, method, flat, run.stats)
+    return result, run
 
 
 def draw(
-    problem: Problem, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
-) -> tuple[Draws, dict[str, Any]]:
-    options = options | {"thin_effects": check_size(problem, draws, chains, options.get("thin_effects"))}
-    run, target = _sampler(problem if method == "albert-chib" else problem.with_spare_groups(), method)
+    prepared: Prepared, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
+) -> tuple[Draws, Sampled]:
+    run, target = _sampler(prepared.problem, method)
     with progress_bar(method, progress) as report:
         params, info = to_host(run(key, target, draws, chains, progress=report, **options))
-    params = params._replace(effects=problem.without_spares(params.effects, -2))
-    return draws_of(params, options["thin_effects"]), info._asdict()
+    params = params._replace(effects=prepared.by_group(params.effects, -2))
+    return draws_of(params, options["thin_effects"]), Sampled(method, info._asdict())
 
 
 def _sampler(problem: Problem, method: str) -> tuple[Callable[..., Any], Any]:

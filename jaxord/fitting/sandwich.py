@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxord.errors import InputError, warn
 from jaxord.fitting.clusters import count_clusters, degrees_of_freedom, holds_all, outermost_factor
+from jaxord.fitting.preparation import prepare
 from jaxord.fitting.refitting import Settings, cluster_derivatives, weight_derivatives
 from jaxord.frames import ModelFrame
 from jaxord.frames.survey import SurveyDesign
@@ -19,7 +20,7 @@ def robust_errors(
     """With the factor G / (G - 1) for G clusters; and a description."""
     cluster, df = cluster or outermost_factor(frame), None
     if cluster is None and not frame.groupings:
-        problem, count = frame.merged[0].padded(), frame.units
+        problem, count = prepare(frame).problem, frame.units
         moves = weight_derivatives(problem, np.eye(len(estimate)), settings) * np.sqrt(problem.weights)[:, None]
     elif cluster is not None and holds_all(frame, codes := frame.units_by(cluster)[0]):
         count, df = count_clusters(frame, codes), degrees_of_freedom(frame, codes)
@@ -38,10 +39,9 @@ def design_errors(
     frame: ModelFrame, design: SurveyDesign, estimate: Floats, settings: Settings
 ) -> tuple[Asymptotic, str]:
     """Taylor linearisation (Binder, 1983): each cluster's move, about the mean of its stratum."""
-    problem, which = frame.merged
-    moves = (
-        weight_derivatives(problem.padded(), np.eye(len(estimate)), settings)[which] * frame.response.weight[:, None]
-    )
+    prepared = prepare(frame)
+    by_row = weight_derivatives(prepared.problem, np.eye(len(estimate)), settings)
+    moves = prepared.by_observation(by_row) * frame.response.weight[:, None]
     totals = _sums(moves, design.cluster)
     means = _sums(totals, design.stratum) / design.sampled[:, None]
     # A cluster whose rows were all dropped moves nothing, and so lies a whole mean away.

@@ -1,11 +1,12 @@
 """From the arguments of `Model` to a `ModelFrame`, checking each on the way."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from jaxord.core.problem import Problem
 from jaxord.distributions.ordinal import look_up
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames import survey
@@ -16,38 +17,30 @@ from jaxord.frames.formulas import r_words
 from jaxord.frames.formulas.expressions import Expression, Reading
 from jaxord.frames.formulas.parsing import parse_formula, variables
 from jaxord.frames.grouping import build_groupings
-from jaxord.frames.model_frame import ModelFrame, scale_names
+from jaxord.frames.model_frame import Matrices, ModelFrame
 from jaxord.frames.response import check_lost_labels, read_levels, read_response
+from jaxord.frames.specification import Specification
 from jaxord.frames.validation import ambiguity
 from jaxord.frames.validation.identifiability import check_columns
 from jaxord.frames.validation.variances import check_variances
-from jaxord.frames.weights import Survey, Weights, weight_columns
+from jaxord.frames.weights import Survey, weight_columns
 from jaxord.runtime.blas import blas_for
 
 
 def build_frame(
-    formula: str,
-    data: Any,
-    *,
-    family: str = "cumulative",
-    link: str = "logit",
-    levels: Any = None,
-    weights: Weights = None,
-    nonparallel: Any = None,
-    scale: Any = None,
-    thresholds: str = "flexible",
-    priors: Mapping[str, Any] | None = None,
-    missing: str = "error",
-    reading: Reading | None = None,
+    spec: Specification, data: Any, reading: Reading | None = None, varies: NDArray[np.bool_] | None = None
 ) -> ModelFrame:
-    reading = reading or Reading()
-    r_words.check_values(family, link)
-    look_up(family, link)
-    require_choice("missing", missing, ("error", "drop"))
-    given, levels = as_pandas(data), read_levels(levels)
-    parsed = parse_formula(formula, list(given.columns))
+    """`varies` says which columns of the design are nonparallel, if that is known already."""
+    reading, weights = reading or Reading(), spec.weights
+    r_words.check_values(spec.family, spec.link)
+    look_up(spec.family, spec.link)
+    require_choice("missing", spec.missing, ("error", "drop"))
+    if not isinstance(spec.priors, Mapping):
+        raise InputError("priors must be a dict, such as {'coef': jo.priors.Normal(0, 1)}.")
+    given, levels = as_pandas(data), read_levels(spec.levels)
+    parsed = parse_formula(spec.formula, list(given.columns))
     outcomes = list(parsed.counts) or Expression(parsed.response, reading).variables
-    scale = None if scale is None else terms_as_text("scale", scale, "terms")
+    scale = None if spec.scale is None else terms_as_text("scale", spec.scale, "terms")
     parsed_scale = plain_terms("scale", scale or "1", given)
     scale_terms = parsed_scale.terms
     random_terms = [term for bar in parsed.random for term in bar.terms]
@@ -61,7 +54,7 @@ def build_frame(
     require_columns(given := without_padding(given, used), used)
     check_not_shifted(given, used)
     check_lost_labels(parsed, given, levels)
-    frame = complete_rows(given, used, missing).copy()
+    frame = complete_rows(given, used, spec.missing).copy()
     if frame.empty:
         raise InputError(f"The data have 0 complete rows, out of {len(given):,}.")
     if not reading.from_file:
@@ -91,30 +84,23 @@ def build_frame(
             ambiguity.check_rounded_levels(each)
         with blas_for(matrix.shape[1]):
             check_columns(matrix, response.weight, design.names)
-            check_columns(W, response.weight, scale_names(scales))
+            check_columns(W, response.weight, [f"scale:{name}" for name in (scales.names if scales else ())])
             check_variances(groupings, groups, response.weight, matrix, W)
         if isinstance(weights, Survey) and sampling is not None:
             survey.check_design(weights, sampling, frame)
 
-    weight = response.weight if weights is not None or response.is_table else None
-    shift, count = None if offsets is None else offset.sum(1), len(response.levels)
-    problem = Problem(matrix, response.code, count, family, link, weight, None, shift, None, groups, W, thresholds)
-    built = ModelFrame(
-        formula=formula,
+    return ModelFrame(
+        spec=replace(spec, scale=scale, priors=dict(spec.priors)),
         data=frame,
         dropped=len(given) - len(frame),
         response=response,
         design=design,
         offsets=offsets,
         scales=scales,
-        varies=np.zeros(len(design.names), bool),
+        varies=nonparallel_columns(spec.nonparallel, design, frame) if varies is None else varies,
         groupings=groupings,
-        priors={},
-        weights=weights,
         survey=sampling,
         reading=reading,
-        scale=scale,
         columns=tuple(dict.fromkeys(used)),
-        problem=problem,
+        matrices=Matrices(matrix, W, None if offsets is None else offset.sum(1), groups),
     )
-    return built.with_nonparallel(nonparallel_columns(nonparallel, design, frame), {} if priors is None else priors)

@@ -99,13 +99,19 @@ def build_groupings(terms: Sequence[RandomTerm], frame: pd.DataFrame, reading: R
     for term in terms:
         by_factor.setdefault(frozenset(term.group), []).append(term)
     groupings = tuple(Grouping.build(mine[0].group, frame, mine, reading) for mine in by_factor.values())
-    *rest, largest = sorted([0, *(len(each.cells) * len(each.terms) for each in groupings)])
-    if sum(rest) > MAX_COUPLED_EFFECTS or sum(rest) * largest > MAX_DESIGN_CELLS // 4:
+    largest, coupled = largest_and_coupled(groupings)
+    if coupled > MAX_COUPLED_EFFECTS or coupled * largest > MAX_DESIGN_CELLS // 4:
         raise InputError(
-            f"The largest grouping factor has {largest:,} effects and the others {sum(rest):,}. The limits are "
+            f"The largest grouping factor has {largest:,} effects and the others {coupled:,}. The limits are "
             f"{MAX_COUPLED_EFFECTS:,} for the others, and {MAX_DESIGN_CELLS // 4:,} for the product."
         )
     return groupings
+
+
+def largest_and_coupled(groupings: Sequence[Grouping]) -> tuple[int, int]:
+    """The effects of the largest factor, and those of all the others, which share a dense matrix."""
+    *rest, largest = sorted([0, *(len(each.cells) * len(each.terms) for each in groupings)])
+    return largest, sum(rest)
 
 
 def _positions(columns: Sequence[str], labels: Sequence[list[Any]], frame: pd.DataFrame) -> pd.MultiIndex:

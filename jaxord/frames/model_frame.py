@@ -3,18 +3,20 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxord.core.groups import Groups
 from jaxord.core.likelihood import cells_per_row
+from jaxord.core.params import BLOCKS
 from jaxord.core.priors import Density, Priors
 from jaxord.core.problem import Problem
-from jaxord.core.rows import Rows
+from jaxord.core.rows import Rows, are_whole
 from jaxord.errors import InputError, listing
 from jaxord.frames.data.columns import holds_numbers, in_bins
 from jaxord.frames.data.table import as_pandas, column_names, complete_rows, require_columns, without_padding
@@ -23,18 +25,27 @@ from jaxord.frames.formulas.expressions import Reading
 from jaxord.frames.grouping import Grouping
 from jaxord.frames.merging import merge_rows
 from jaxord.frames.response import Response
+from jaxord.frames.specification import Specification
 from jaxord.frames.survey import SurveyDesign
 from jaxord.frames.tangents import design_slopes
 from jaxord.frames.typical_rows import typical_rows
 from jaxord.frames.validation.identifiability import check_scale
-from jaxord.frames.validation.limits import MAX_DESIGN_CELLS, MAX_PARAMETERS
-from jaxord.frames.weights import Weights
+from jaxord.frames.validation.limits import check_parameters
 from jaxord.runtime.tracing import evolve
+
+
+class Matrices(NamedTuple):
+    """What the formula's terms come to, with one row for each entry of the response."""
+
+    design: NDArray[np.float64]
+    scale: NDArray[np.float64]
+    offset: NDArray[np.float64] | None
+    groups: Sequence[Groups]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ModelFrame:
-    formula: str
+    spec: Specification
     data: pd.DataFrame
     """The rows in use, with all of the user's columns."""
     dropped: int
@@ -45,41 +56,44 @@ class ModelFrame:
     varies: NDArray[np.bool_]
     """Which of the design's columns are nonparallel."""
     groupings: tuple[Grouping, ...]
-    priors: Mapping[str, Any]
-    weights: Weights
     survey: SurveyDesign | None
     reading: Reading
-    scale: str | None
     columns: tuple[str, ...]
     """Those of `data` that the model uses."""
-    problem: Problem
+    matrices: Matrices
+    problem: Problem = dataclasses.field(init=False)
     """One row per entry of `response`."""
 
-    def with_nonparallel(self, varies: NDArray[np.bool_], priors: Any) -> "ModelFrame":
-        """The same data, with these columns of the design nonparallel."""
-        matrix = np.asarray(self.problem.X)
-        if self.varies.any():
-            matrix = np.hstack([matrix, self.problem.rows.Z])[:, np.argsort(np.argsort(self.varies, kind="stable"))]
-        X, Z = _split(matrix, varies)
-        problem = self.problem.with_rows(X=X, Z=Z)
-        if problem.num_fixed > MAX_PARAMETERS:
-            raise InputError(f"The model has {problem.num_fixed:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
-        if (cells := problem.num_rows * cells_per_row(problem)) > MAX_DESIGN_CELLS:
-            raise InputError(
-                f"Every row of this model meets every cutpoint, which makes {cells:,} cells; the limit is "
-                f"{MAX_DESIGN_CELLS:,}. Merge levels, or use a parallel cumulative model."
-            )
+    def __post_init__(self) -> None:
+        spec, response, matrices = self.spec, self.response, self.matrices
+        X, Z = _split(matrices.design, self.varies)
+        problem = Problem(
+            X,
+            response.code,
+            len(response.levels),
+            spec.family,
+            spec.link,
+            weights=response.weight if spec.weights is not None or response.is_table else None,
+            nonparallel=Z,
+            offset=matrices.offset,
+            priors=self._priors_by_position() if spec.priors else None,
+            groups=matrices.groups,
+            scale=matrices.scale,
+            thresholds=spec.thresholds,
+        )
+        check_parameters(problem.num_fixed, problem.num_rows * cells_per_row(problem))
         check_scale(problem, self.scale_names)
-        return dataclasses.replace(self, varies=varies, problem=problem)._with_priors(priors)
+        vars(self)["problem"] = problem
 
-    def _with_priors(self, priors: Any) -> "ModelFrame":
-        if not isinstance(priors, Mapping):
-            raise InputError("priors must be a dict, such as {'coef': jo.priors.Normal(0, 1)}.")
-        slopes = self.slope_names + self.scale_names
-        columns = self.parallel_names + [name for name in self.nonparallel_names for _ in self.cutpoints]
-        columns += self.scale_names
+    def with_nonparallel(self, varies: NDArray[np.bool_], priors: Mapping[str, Any]) -> "ModelFrame":
+        """The same data, with these columns of the design nonparallel."""
+        return dataclasses.replace(self, spec=dataclasses.replace(self.spec, priors=priors), varies=varies)
+
+    def _priors_by_position(self) -> dict[Any, Any]:
+        priors, slopes = self.spec.priors, self.slope_names + self.scale_names
+        columns = self.slope_columns + self.scale_names
         kinds = ["coef", "thresholds", *["scale"] * bool(self.scales), *["sd", "corr"] * bool(self.groupings)]
-        by_position = {key: prior for key, prior in priors.items() if key in kinds}
+        by_position: dict[Any, Any] = {key: prior for key, prior in priors.items() if key in kinds}
         # One cutpoint's own prior comes after its term's, and replaces it.
         for key in sorted(priors.keys() - by_position.keys(), key=slopes.__contains__):
             positions = [j for j, names in enumerate(zip(slopes, columns, strict=True)) if key in names]
@@ -88,8 +102,7 @@ class ModelFrame:
             if not isinstance(priors[key], Density):
                 raise InputError(f"The prior for '{key}' must be Normal, StudentT or Flat, from jo.priors.")
             by_position |= dict.fromkeys(positions, priors[key])
-        problem = evolve(self.problem, priors=self.problem.checked_priors(by_position))
-        return dataclasses.replace(self, priors=dict(priors), problem=problem)
+        return by_position
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -108,26 +121,48 @@ class ModelFrame:
         return [name for name, varies in zip(self.design.names, self.varies, strict=True) if varies]
 
     @property
+    def axis_labels(self) -> dict[str, list[str]]:
+        """Along the axes that the blocks of parameters have."""
+        return {
+            "cutpoint": self.cutpoints,
+            "term": self.parallel_names,
+            "nonparallel_term": self.nonparallel_names,
+            "scale_term": list(self.scales.names if self.scales else ()),
+            "random_term": [name for grouping in self.groupings for name in grouping.sd_names],
+            "random_pair": [name for grouping in self.groupings for name in grouping.corr_names],
+        }
+
+    def names_in(self, *blocks: str) -> list[str]:
+        labels, chosen = self.axis_labels, (block for block in BLOCKS if block.name in blocks)
+        return [
+            block.label.format(*entry) for block in chosen for entry in product(*map(labels.__getitem__, block.axes))
+        ]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The parameters, in the order of `Params.flatten`."""
+        return self.names_in(*(block.name for block in BLOCKS))
+
+    @property
     def slope_names(self) -> list[str]:
-        return self.parallel_names + [f"{name}[{cut}]" for name in self.nonparallel_names for cut in self.cutpoints]
+        return self.names_in("coef", "nonparallel")
+
+    @property
+    def slope_columns(self) -> list[str]:
+        """The design's column that each slope belongs to."""
+        return self.parallel_names + [name for name in self.nonparallel_names for _ in self.cutpoints]
 
     @property
     def scale_names(self) -> list[str]:
-        return scale_names(self.scales)
+        return self.names_in("scale")
 
     @property
     def sd_names(self) -> list[str]:
-        return [name for grouping in self.groupings for name in grouping.sd_names]
+        return self.names_in("sd")
 
     @property
     def corr_names(self) -> list[str]:
-        return [name for grouping in self.groupings for name in grouping.corr_names]
-
-    @property
-    def names(self) -> list[str]:
-        """The parameters, in the order of `Params.flatten`."""
-        thresholds = [f"threshold[{cut}]" for cut in self.cutpoints]
-        return thresholds + self.slope_names + self.scale_names + self.sd_names + self.corr_names
+        return self.names_in("corr")
 
     def position_of(self, parameter: str) -> int:
         if parameter not in self.names:
@@ -182,13 +217,6 @@ class ModelFrame:
     def typical(self) -> NDArray[np.float64]:
         """`Rows.typical`, for each observation."""
         return typical_rows(self.designs, self.data, self.row_weights)[self.response.row]
-
-    @property
-    def merged_with_typical(self) -> Problem:
-        """`merged`, as the default priors need it."""
-        problem, which = self.merged
-        totals = np.bincount(which, self.response.weight * self.typical, problem.num_rows)
-        return problem.with_rows(typical=totals / np.where(problem.weights > 0, problem.weights, 1))
 
     @property
     def observations(self) -> pd.Index:
@@ -266,15 +294,11 @@ class ModelFrame:
         totals = pd.Series(self.response.weight).groupby([*keys, self.response.code], observed=True, dropna=False).sum()
         table = totals.unstack(fill_value=0).reindex(columns=range(len(self.levels)), fill_value=0)
         table.columns = pd.Index(self.levels, name=self.response.name)
-        return table.astype(int) if (table % 1 == 0).all(axis=None) else table
+        return table.astype(int) if are_whole(table) else table
 
 
 def _split(matrix: NDArray[np.float64], varies: NDArray[np.bool_]) -> tuple[Any, Any]:
     return np.ascontiguousarray(matrix[:, ~varies] if varies.any() else matrix), matrix[:, varies]
-
-
-def scale_names(scales: Design | None) -> list[str]:
-    return [f"scale:{name}" for name in (scales.names if scales else ())]
 
 
 def same_model(first: ModelFrame, second: ModelFrame) -> bool:

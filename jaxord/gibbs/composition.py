@@ -19,12 +19,17 @@ from jaxord.runtime.tracing import as_array, as_data, evolve, pytree, static
 
 
 class SweepState(NamedTuple):
+    """What the steps of a sweep hand on.
+
+    Attributes:
+        params: in the user's units.
+        own: the caller's own unknowns: any pytree of arrays.
+        latent: set by `steps.latent`, until the sweep ends or a step that integrates it out makes it stale.
+    """
+
     params: Params
-    """In the user's units."""
     own: Any = None
-    """The caller's own unknowns: any pytree of arrays."""
     latent: Array | None = None
-    """Set by `steps.latent`, until the sweep ends or a step that integrates it out makes it stale."""
 
 
 Step = Callable[[Array, "Sweep", SweepState], tuple[SweepState, Any]]
@@ -32,6 +37,8 @@ Step = Callable[[Array, "Sweep", SweepState], tuple[SweepState, Any]]
 
 @pytree
 class Sweep:
+    """The kernel that `sweep` makes. Its fields are internal."""
+
     problem: Problem
     kernel: Blocked
     """Built once, at the starting values of `own`. It shapes proposals, and never the target."""
@@ -42,12 +49,28 @@ class Sweep:
     names: tuple[str, ...] = static()
 
     def init(self, position: Params | Array, rng_key: Array | None = None) -> SweepState:
-        """Starts at these parameters or, given a key, dispersed."""
+        """Starts a chain. Random effects that are not given start where they are expected.
+
+        Args:
+            position: a `core.Params` to start from, or a key for a dispersed start.
+            rng_key: unused; it is there for BlackJAX's protocol.
+
+        Returns:
+            Its state, with the parameters in `params`.
+        """
         return SweepState(self.kernel.init(position).params, self.start)
 
     @compiled()
     def step(self, key: Array, state: SweepState) -> tuple[SweepState, dict[str, Any]]:
-        """Every step in turn. The info has each one's own under its name, and the caller's unknowns under "own"."""
+        """Takes every step in turn.
+
+        Args:
+            key: a JAX key.
+            state: where the chain stands.
+
+        Returns:
+            The new state, and each step's info under its name, with the caller's unknowns under "own".
+        """
         infos = {}
         for name, step, step_key in zip(self.names, self.steps, jax.random.split(key, len(self.steps)), strict=True):
             result = step(step_key, self, state)
@@ -57,7 +80,14 @@ class Sweep:
         return state._replace(latent=None), infos | {"own": state.own}
 
     def problem_at(self, own: Any) -> Problem:
-        """The problem with the priors and the offset that these values of the caller's unknowns give."""
+        """The current problem, for a Metropolis step of the caller's own.
+
+        Args:
+            own: the caller's unknowns, as in `state.own`.
+
+        Returns:
+            The problem with the priors and the offset that those give.
+        """
         return _given(self.problem, self.priors, self.offset, own)
 
     def kernel_at(self, own: Any) -> Blocked:
@@ -90,12 +120,17 @@ def sweep(
     priors: Callable[[Any], Mapping[str, Any]] | None = None,
     offset: Callable[[Any], Array] | None = None,
 ) -> Sweep:
-    """A kernel that takes `steps` in turn. Each is `step(key, sweep, state) -> (state, info)`.
+    """A kernel that takes steps in turn. Each is `step(key, sweep, state) -> (state, info)`.
 
     Args:
+        problem: the data and the model.
+        steps: functions, such as those of `gibbs.steps`.
         own: starting values of the caller's unknowns, which the caller's steps update in `state.own`.
         priors: from those to priors, such as {"coef": Normal(0, sd)}, in place of the problem's.
         offset: from those to the linear predictor of the caller's own model, in place of the problem's offset.
+
+    Returns:
+        The kernel.
     """
     check_problem(problem)
     if not (isinstance(steps, Sequence) and steps and all(map(callable, steps))):

@@ -38,14 +38,28 @@ def run(
     progress: Progress | None = None,
     thin_effects: int = 1,
 ) -> tuple[Params, Any]:
-    """Returns the draws and the kernel's info, each with leading axes (chains, draws).
+    """Runs a kernel: warm-up, and then draws from several chains.
 
     Args:
-        warmup: draws to discard; 1,000 by default. The `blocked` kernel warms up for as long as it
-            needs, and takes no value.
+        key: a JAX key.
+        kernel: from `blocked`, `albert_chib` or `sweep`, or any pytree with their `init` and `step`.
+        draws: how many to keep of each chain.
+        chains: how many independent chains to run.
+        warmup: draws to discard; 1,000 by default. The `blocked` kernel warms up for as long as it needs, and takes no
+            value.
         thin: keep one draw in this many.
         progress: called between chunks with the share that is done.
         thin_effects: keep the random effects of one draw in this many, to save memory.
+
+    Returns:
+        The draws as `core.Params`, and the kernel's info, each with leading axes (chains, draws).
+
+    Example:
+        >>> import jax
+        >>> problem = jo.Model("rating ~ temp + contact", jo.datasets.wine()).problem
+        >>> params, info = jo.gibbs.run(jax.random.key(0), jo.gibbs.blocked(problem), draws=500)
+        >>> params.coef.shape
+        (4, 500, 2)
     """
     check_key(key)
     if not (hasattr(kernel, "init") and hasattr(kernel, "step")):

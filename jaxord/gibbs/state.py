@@ -22,10 +22,16 @@ class Target(Protocol):
 
 
 class State(NamedTuple):
+    """Where a chain of the default kernel stands. Its `params` are in the user's units.
+
+    Attributes:
+        point: the parameters in the user's units; in a mixed model, a `Point` that holds them.
+        position: the same, in the posterior's unconstrained coordinates.
+        log_density: of the posterior there, less a constant.
+    """
+
     point: Any
-    """The parameters in the user's units; in a mixed model, a `Point` that holds them."""
     position: Array
-    """The same, in the posterior's unconstrained coordinates."""
     log_density: Array
 
     @property
@@ -46,14 +52,19 @@ class State(NamedTuple):
 
 
 class Info(NamedTuple):
+    """What a Gibbs kernel reports of each draw.
+
+    Attributes:
+        acceptance: the mean acceptance probability of the Metropolis steps behind a draw.
+        failures: the share of those steps that met a NaN, so that one never passes for a rejection.
+        steps: how many Metropolis steps the draw took.
+        gradients: how many gradients of the likelihood it took.
+    """
+
     acceptance: Array
-    """The mean acceptance probability of the Metropolis steps behind a draw."""
     failures: Array
-    """The share of those steps that met a NaN, so that one never passes for a rejection."""
     steps: Array
-    """How many Metropolis steps the draw took."""
     gradients: Array
-    """How many gradients of the likelihood it took."""
 
     @staticmethod
     def of(log_ratio: Array, gradients: Array | float = 0.0) -> "Info":

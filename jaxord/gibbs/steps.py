@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import linear_predictor, row_cuts
-from jaxord.core.params import Params
+from jaxord.core.params import Params, with_fixed
 from jaxord.errors import InputError
 from jaxord.gibbs.collapsed.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.composition import Sweep, SweepState
@@ -40,7 +40,16 @@ __all__ = [
 
 
 def latent(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, None]:
-    """Draws `state.latent`, which is eta plus noise, from its exact conditional."""
+    """Draws `state.latent`, which is eta plus noise, from its exact conditional.
+
+    Args:
+        key: a JAX key.
+        sweep: the kernel that takes this step.
+        state: where the chain stands.
+
+    Returns:
+        The new state, and None.
+    """
     if sweep.problem.weighted:
         raise InputError("Latent values need one row per unit: repeat the rows instead of weighting them.")
     values = draw_latent(key, sweep.problem_at(state.own), state.params)
@@ -48,19 +57,37 @@ def latent(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Non
 
 
 def coefficients(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
-    """The conjugate regression on the latent values. It moves the slopes, and the thresholds as intercepts."""
+    """The conjugate regression on the latent values. It moves the slopes, and the thresholds as intercepts.
+
+    Args:
+        key: a JAX key.
+        sweep: the kernel that takes this step.
+        state: where the chain stands.
+
+    Returns:
+        The new state, and the step's `Info`.
+    """
     (problem, basis, _), params, values = _augmented("coefficients", sweep, state)
     log_prior = functools.partial(log_prior_parts, problem, basis)
     regression = prepare_regression(problem, gram_matrix(problem), log_prior, params.fixed)
     params, info = coefficient_step(key, problem, log_prior, regression, values, params)
-    moved = state.params.with_fixed(basis.to_user(params))
+    moved = with_fixed(state.params, basis.to_user(params))
     shift = row_cuts(sweep.problem.rows, moved) - row_cuts(sweep.problem.rows, state.params)
     assert state.latent is not None
     return SweepState(moved, state.own, state.latent + shift[..., : values.shape[1]]), info
 
 
 def thresholds(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
-    """Moves a cumulative model's thresholds between the latent values. `collapsed_thresholds` mixes far faster."""
+    """Moves a cumulative model's thresholds between the latent values. `collapsed_thresholds` mixes far faster.
+
+    Args:
+        key: a JAX key.
+        sweep: the kernel that takes this step.
+        state: where the chain stands.
+
+    Returns:
+        The new state, and the step's `Info`.
+    """
     (problem, basis, _), params, values = _augmented("thresholds", sweep, state)
     if not problem.ordered:
         raise InputError("A sequential model's thresholds are drawn by steps.coefficients.")
@@ -69,7 +96,16 @@ def thresholds(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState,
 
 
 def intercepts(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, None]:
-    """Draws each factor's random intercepts from their conjugate normal."""
+    """Draws each factor's random intercepts from their conjugate normal.
+
+    Args:
+        key: a JAX key.
+        sweep: the kernel that takes this step.
+        state: where the chain stands.
+
+    Returns:
+        The new state, and None.
+    """
     posterior, params, values = _augmented("intercepts", sweep, state)
     for f, factor_key in enumerate(jax.random.split(key, _num_factors("intercepts", sweep))):
         params = intercept_step(factor_key, posterior.problem, f, values, params)
@@ -77,7 +113,16 @@ def intercepts(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState,
 
 
 def variances(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
-    """Draws each factor's SD given its effects, for factors of one term. `collapsed` covers the others."""
+    """Draws each factor's SD given its effects, for factors of one term. `collapsed` covers the others.
+
+    Args:
+        key: a JAX key.
+        sweep: the kernel that takes this step.
+        state: where the chain stands.
+
+    Returns:
+        The new state, and the step's `Info`.
+    """
     if any(factor.terms > 1 or factor.size < 2 for factor in sweep.problem.factors):
         raise InputError("steps.variances needs factors of one term and two groups or more; use steps.collapsed.")
     problem, basis, _ = _fixed_posterior(sweep, state)
@@ -91,7 +136,16 @@ def variances(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, 
 
 
 def effects(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, None]:
-    """A Metropolis step for every group's random effects, with the latent values integrated out."""
+    """A Metropolis step for every group's random effects, with the latent values integrated out.
+
+    Args:
+        key: a JAX key.
+        sweep: the kernel that takes this step.
+        state: where the chain stands.
+
+    Returns:
+        The new state, and None.
+    """
     _num_factors("effects", sweep)
     kernel = sweep.kernel_at(state.own)
     moved = kernel.update_effects(key, kernel.init(state.params))[2]
@@ -99,12 +153,30 @@ def effects(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, No
 
 
 def collapsed(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
-    """A Hamiltonian step for all the parameters, with the latent values integrated out. Any effects follow them."""
+    """A Hamiltonian step for all the parameters, with the latent values integrated out. Any effects follow them.
+
+    Args:
+        key: a JAX key.
+        sweep: the kernel that takes this step.
+        state: where the chain stands.
+
+    Returns:
+        The new state, and the step's `Info`.
+    """
     return _collapsed(key, sweep, state, sweep.problem.num_free)
 
 
 def collapsed_thresholds(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, Info]:
-    """The same for the thresholds alone."""
+    """A Hamiltonian step for the thresholds alone, with the latent values integrated out.
+
+    Args:
+        key: a JAX key.
+        sweep: the kernel that takes this step.
+        state: where the chain stands.
+
+    Returns:
+        The new state, and the step's `Info`.
+    """
     return _collapsed(key, sweep, state, sweep.problem.num_free_cuts)
 
 
@@ -142,7 +214,7 @@ def _augmented(name: str, sweep: Sweep, state: SweepState) -> tuple[Posterior, P
             f"steps.{name} needs fresh latent values: put steps.latent before it, after any collapsed step."
         )
     posterior = _fixed_posterior(sweep, state)
-    params = state.params.with_fixed(posterior.basis.to_standard(state.params))
+    params = with_fixed(state.params, posterior.basis.to_standard(state.params))
     shift = linear_predictor(posterior.problem.rows, params)
     shift -= linear_predictor(sweep.problem_at(state.own).rows, state.params)
     return posterior, params, state.latent + shift[:, None]

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxord.core.covariance import Roots, sd_and_corr
 from jaxord.core.likelihood import block_size, map_over_blocks, sum_over_blocks
-from jaxord.core.params import Params
+from jaxord.core.params import FIXED_BLOCKS, Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows
 from jaxord.distributions.numerics import epsilon
@@ -47,7 +47,8 @@ class Basis(NamedTuple):
         """For the user's predictors, but with the noise's scale 1 at the mean row."""
         coef, nonparallel = _transform_slopes(self.unmix, standard)
         scale = self.scale_unmix @ standard.scale if self.scale_center.size else standard.scale
-        return Params(standard.thresholds + self._shift(coef, nonparallel), coef, nonparallel, scale)
+        thresholds = standard.thresholds + self._shift(coef, nonparallel)
+        return standard.fixed._replace(thresholds=thresholds, coef=coef, nonparallel=nonparallel, scale=scale)
 
     def to_user(self, standard: Params) -> Params:
         params = self.unstretched(standard)
@@ -57,10 +58,12 @@ class Basis(NamedTuple):
         """Undoes `to_user`."""
         params = _stretched(user, -self.scale_center @ user.scale) if self.scale_center.size else user
         thresholds = params.thresholds - self._shift(params.coef, params.nonparallel)
-        return Params(thresholds, *self.standard_slopes(params), self.scale_mix @ user.scale)
+        return self.standard_coefficients(params)._replace(thresholds=thresholds)
 
-    def standard_slopes(self, unstretched: Params) -> tuple[Array, Array]:
-        return _transform_slopes(self.mix, unstretched)
+    def standard_coefficients(self, unstretched: Params) -> Params:
+        """The thresholds are left as they are."""
+        coef, nonparallel = _transform_slopes(self.mix, unstretched)
+        return unstretched.fixed._replace(coef=coef, nonparallel=nonparallel, scale=self.scale_mix @ unstretched.scale)
 
     def effect_maps(self, problem: Problem, standard: Params) -> tuple[Array, ...]:
         """For each factor, the matrix that takes a group's standard effects to the user's."""
@@ -84,8 +87,8 @@ class Basis(NamedTuple):
 
 
 def _stretched(params: Params, log_factor: Array) -> Params:
-    thresholds, coef, nonparallel = (jnp.exp(log_factor) * part for part in params[:3])
-    return Params(thresholds, coef, nonparallel, params.scale)
+    names = (block.name for block in FIXED_BLOCKS if block.in_noise_units)
+    return params.fixed._replace(**{name: jnp.exp(log_factor) * getattr(params, name) for name in names})
 
 
 def _transform_slopes(matrix: Array, params: Params) -> tuple[Array, Array]:
@@ -99,7 +102,9 @@ def standardize(problem: Problem, constant_first: bool = False) -> tuple[Problem
 
     With `constant_first`, random terms that add up to an intercept are turned so that the first is that intercept.
     """
-    X, Z, W, offset, y, weights, codes, designs, scale_design, copies, typical = problem.rows
+    given = problem.rows
+    X, Z, W, offset, weights = given.X, given.Z, given.W, given.offset, given.weights
+    designs, scale_design = given.designs, given.scale_design
 
     def importance(rows: Rows) -> Array:
         return rows.weights if rows.typical is None else rows.weights * rows.typical
@@ -144,8 +149,9 @@ def standardize(problem: Problem, constant_first: bool = False) -> tuple[Problem
     q, offset, weights = Z.shape[1], jnp.where(used, offset, 0), jnp.where(problem.valid_rows(), weights, jnp.nan)
     if scale_design is not None:
         scale_design = random[0][0][:, designs[0].shape[1] :]
-    designs = tuple(part[0][:, : given.shape[1]] for part, given in zip(random, designs, strict=True))
-    rows = Rows(design[:, q:], design[:, :q], W, offset, y, weights, codes, designs, scale_design, copies, typical)
+    designs = tuple(part[0][:, : own.shape[1]] for part, own in zip(random, designs, strict=True))
+    rows = given._replace(X=design[:, q:], Z=design[:, :q], W=W, offset=offset, weights=weights)
+    rows = rows._replace(designs=designs, scale_design=scale_design)
     effect_unmix = tuple(part[2] for part in random)
     basis = Basis(center, unmix, mix, mean_offset, scale_center, scale_unmix, scale_mix, effect_unmix)
     return evolve(problem, rows=rows), basis

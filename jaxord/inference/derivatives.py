@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.core.layout import symmetric_matrix
 from jaxord.core.likelihood import block_size, cells_per_row, log_likelihood, predictors, sum_over_blocks
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
@@ -77,7 +78,7 @@ def _outer(left: Array, right: Array) -> Array:
 def assemble_gradient(rows: Rows, cut: Array | None, gradient: Array, cuts: int) -> Params:
     """Carries weighted derivatives in u_ik back to the parameters."""
     by_cut = _by_cut(cut, gradient, cut_design(rows), cuts).T
-    return Params(by_cut[0], -gradient.sum(1) @ rows.X, by_cut[1:])
+    return Params(thresholds=by_cut[0], coef=-gradient.sum(1) @ rows.X, nonparallel=by_cut[1:])
 
 
 def assemble_hessian(rows: Rows, parts: RowDerivatives, cuts: int, scale: _ScaleDerivatives | None = None) -> Array:
@@ -104,20 +105,24 @@ def assemble_hessian(rows: Rows, parts: RowDerivatives, cuts: int, scale: _Scale
     with_eta = parts.hessian_times(jnp.ones_like(parts.gradient))
     mixed, among_coef = -with_cuts(with_eta, X), X.T @ (with_eta.sum(1)[:, None] * X)
 
-    # In the flat order, `coef` stands between the thresholds and the nonparallel coefficients.
     first, rest = slice(cuts), slice(cuts, None)
-    hessian = jnp.block(
-        [
-            [among_cuts[first, first], mixed[first], among_cuts[first, rest]],
-            [mixed[first].T, among_coef, mixed[rest].T],
-            [among_cuts[rest, first], mixed[rest], among_cuts[rest, rest]],
-        ]
-    )
-    if scale is None:
-        return hessian
-    W, mixed = rows.W, with_cuts(scale.with_cuts, rows.W)
-    mixed = jnp.concatenate([mixed[first], -X.T @ (scale.with_cuts.sum(1)[:, None] * W), mixed[rest]])
-    return jnp.block([[hessian, mixed], [mixed.T, W.T @ (scale.curvature[:, None] * W)]])
+    pairs_of_blocks = {
+        ("thresholds", "thresholds"): among_cuts[first, first],
+        ("thresholds", "coef"): mixed[first],
+        ("thresholds", "nonparallel"): among_cuts[first, rest],
+        ("coef", "coef"): among_coef,
+        ("nonparallel", "coef"): mixed[rest],
+        ("nonparallel", "nonparallel"): among_cuts[rest, rest],
+    }
+    if scale is not None:
+        W, with_scale = rows.W, with_cuts(scale.with_cuts, rows.W)
+        pairs_of_blocks |= {
+            ("thresholds", "scale"): with_scale[first],
+            ("coef", "scale"): -X.T @ (scale.with_cuts.sum(1)[:, None] * W),
+            ("nonparallel", "scale"): with_scale[rest],
+            ("scale", "scale"): W.T @ (scale.curvature[:, None] * W),
+        }
+    return symmetric_matrix(pairs_of_blocks)
 
 
 def _weighted_derivatives(

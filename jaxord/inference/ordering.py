@@ -41,8 +41,7 @@ def expand_barrier(problem: Problem, params: Params) -> Expansion:
     )
     hessian = -jnp.diff(differenced, axis=1).reshape(gradient.size, -1)
 
-    # `coef` and `scale` have no say in the gaps.
-    place = np.delete(np.arange(cuts + problem.num_slopes), slice(cuts, cuts + params.coef.size))
+    place = problem.layout.positions("thresholds", "nonparallel")
     zeros = jnp.zeros((problem.num_params,) * 2, V.dtype)
     return Expansion(
         -jnp.log(total / len(V)).sum(), zeros[0].at[place].set(gradient), zeros.at[np.ix_(place, place)].set(hessian)

@@ -5,17 +5,15 @@ import numpy as np
 from jax import Array
 from jax.nn import logsumexp
 
-from jaxord.core.groups import split
-from jaxord.core.params import Params
+from jaxord.core.params import DEFAULT_LOG_SCALE_SD, FIXED_BLOCKS, Params
 from jaxord.core.priors import Density, Dirichlet, MultivariateNormal, NestedDirichlet, Normal, Prior, StudentT
 from jaxord.core.problem import Problem
+from jaxord.distributions.dirichlet import log_dirichlet, shares_of_thresholds
 from jaxord.distributions.links import LINKS
-from jaxord.distributions.ordinal import look_up
 from jaxord.inference.basis import Basis
 from jaxord.runtime.tracing import evolve, is_concrete
 
 DEFAULT_SPREAD = 2.5
-DEFAULT_LOG_SCALE_SD = 1.0
 
 
 def default_scale(link: str) -> float:
@@ -63,7 +61,7 @@ def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[A
 def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Array, Array]:
     """The same for the priors that the problem names, as densities in the user's units."""
     priors, user = problem.priors, basis.to_user(standard)
-    values = split(user.flatten(), [problem.num_levels - 1, problem.num_fixed])[1]
+    values = jnp.concatenate([user.coef, user.nonparallel.ravel(), user.scale])
     terms: list[tuple[Prior | None, Array]] = [(priors.thresholds, user.thresholds)]
     terms += [(prior, values[j : j + 1]) for j, prior in zip(priors.positions, priors.single, strict=True)]
     for prior, start, end in (priors.coef, 0, problem.num_slopes), (priors.scale, problem.num_slopes, values.size):
@@ -99,13 +97,15 @@ def _log_defaults(problem: Problem, basis: Basis, standard: Params) -> Array:
     priors, total = problem.priors, jnp.zeros((), standard.thresholds.dtype)
     if priors.positions:
         # Coefficients with a prior of their own count as zero: the rest get the default of the smaller model.
-        own = np.add(priors.positions, problem.num_levels - 1)
+        own = problem.layout.positions("coef", "nonparallel", "scale")[list(priors.positions)]
         others = problem.unflatten(basis.unstretched(standard).flatten().at[own].set(0))
-        standard = Params(standard.thresholds, *basis.standard_slopes(others), basis.scale_mix @ others.scale)
+        standard = basis.standard_coefficients(others)
     if priors.coef is None:
         total += _default_slopes(problem, standard.coef, standard.nonparallel)
-    if priors.scale is None and problem.num_scales:
-        total -= standard.scale @ standard.scale / (2 * DEFAULT_LOG_SCALE_SD**2)
+    for block in FIXED_BLOCKS:
+        values = getattr(standard, block.name).ravel()
+        if block.prior_sd is not None and values.size and getattr(priors, block.name, None) is None:
+            total -= values @ values / (2 * block.prior_sd**2)
     return total
 
 
@@ -131,12 +131,11 @@ def _default_slopes(problem: Problem, coef: Array, nonparallel: Array) -> Array:
 
 
 def _dirichlet(problem: Problem, prior: Dirichlet, thresholds: Array) -> Array:
-    family, link = look_up(problem.family, prior.link or problem.link)
     thresholds = thresholds / prior.scale.astype(thresholds.dtype)
-    log_shares = family.log_probs(link, jnp.zeros((), thresholds.dtype), thresholds)
+    log_shares, log_jacobian = shares_of_thresholds(problem.family, prior.link or problem.link, thresholds)
     # Under a structure too few thresholds are free to give any shares, so the prior is imaginary units per level.
-    total = ((prior.concentration - (not problem.num_tied)) * log_shares).sum()
+    total = log_dirichlet(prior.concentration + bool(problem.num_tied), log_shares)
     if isinstance(prior, NestedDirichlet):
         excess = (prior.concentration * prior.pooled).sum() - prior.total
         total -= excess * logsumexp(log_shares, where=prior.pooled | ~prior.pooled.any())
-    return total if problem.num_tied else total + family.log_jacobian(link, thresholds)
+    return total if problem.num_tied else total + log_jacobian

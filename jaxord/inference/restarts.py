@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.params import Params
 from jaxord.core.priors import StudentT
 from jaxord.core.problem import Problem
 from jaxord.distributions.links import LINKS
@@ -63,7 +62,8 @@ def find_starts(problem: Problem, null: Array, log_prior: Callable[[Array], Arra
     core_weights = problem.weights * problem.rows.typical**2
     # Weights that are small only in their unit must not let the wide normal decide.
     unit = jnp.minimum(problem.weights.sum() / (problem.weights > 0).sum(), 1)
-    sds = np.where(np.arange(null.size) < null.size - problem.num_scales, _WIDE_SD, _WIDE_SCALE_SD).astype(null.dtype)
+    sds = np.full(null.size, _WIDE_SD, null.dtype)
+    sds[problem.free_layout.slices["scale"]] = _WIDE_SCALE_SD
 
     def climb(start: Array, weights: Array) -> Ascent:
         def expand(free: Array) -> Expansion:
@@ -132,8 +132,10 @@ def _moves(problem: Problem) -> np.ndarray:
         size = width * _SIZES[pair % len(_SIZES)]
         slopes, shift = size * direction(p + q), np.full(cuts, size * rng.normal() / 3)
         scale = direction(problem.num_scales) * math.sqrt(min(problem.num_scales, 3))
-        parts: list[Array] = [shift, slopes[:p], np.outer(slopes[p:], np.ones(cuts)), scale]  # type: ignore[list-item]
-        moves += [sign * np.asarray(problem.narrow(Params(*parts).flatten())) for sign in (1, -1)]  # type: ignore[arg-type]
+        move, parts = np.zeros(problem.num_params), problem.layout.slices
+        move[parts["thresholds"]], move[parts["coef"]], move[parts["scale"]] = shift, slopes[:p], scale
+        move[parts["nonparallel"]] = np.repeat(slopes[p:], cuts)
+        moves += [sign * np.asarray(problem.narrow(move)) for sign in (1, -1)]  # type: ignore[arg-type]
     return np.array(moves)
 
 

@@ -39,7 +39,7 @@ def is_plainly_accurate(problem: Problem, position: np.ndarray) -> bool:
     """Whether measuring can be spared. In standard units, the roots' norm is the SD of eta's random part."""
     if len(problem.factors) > 1 or not likelihood_is_concave(problem):
         return False
-    sd = np.linalg.norm(position[problem.num_fixed - problem.num_tied :])
+    sd = np.linalg.norm(position[problem.free_layout.num_fixed :])
     return bool(sd <= _NARROW_SD.get(problem.factors[0].terms, 0) * LINKS[problem.link].width)
 
 

@@ -1,24 +1,35 @@
 """Points on the profile likelihood of one parameter."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxord.core.priors import Priors
 from jaxord.core.problem import Problem
 from jaxord.inference.newton import MAX_ITERATIONS
+from jaxord.inference.restarts import likelihood_is_concave
 from jaxord.mle.objective import Objective
+from jaxord.mle.solution import fit
 from jaxord.runtime.compilation import compiled
+from jaxord.runtime.tracing import evolve, to_host
 
 
 class ProfilePoint(NamedTuple):
     value: Array
-    loglik: Array
-    slope: Array
+    loglik: Array | float
+    slope: Array | float
     """Of the profile log-likelihood, in `value`."""
     position: Array
     """A start for the next point."""
+
+
+def profile_start(problem: Problem, nodes: int) -> tuple[Problem, Any]:
+    """The problem in the standard units that `fit` takes for it, and the maximum in those."""
+    problem = evolve(problem, priors=Priors())
+    problem = problem if likelihood_is_concave(problem) else problem.with_typical_rows()
+    return problem, to_host(fit(problem, nodes).search.position)
 
 
 @compiled("nodes")

@@ -44,25 +44,34 @@ class Search(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """Estimates are NaN unless `converged`, so that a failure never passes for a number."""
+    """The result of `mle.fit`. Estimates are NaN unless `converged`, so that a failure never passes for a number.
+
+    Attributes:
+        params: the estimate. Its `effects` are the conditional modes.
+        loglik: the log-likelihood there, without any penalty.
+        cov: the inverse observed information, in the order of `params.flatten()`.
+        cov_root: a square root of `cov`. Use it for derived variances: it keeps twice the digits.
+        converged: whether there is an estimate.
+        status: a `core.Status` code.
+        iterations: of Newton's method.
+        search: where the optimiser stopped, converged or not. It is for diagnosis, and is no estimate.
+        effect_roots: (groups, q, free parameters + q) per factor: how its modes move along `cov_root`, then their own
+            root.
+        nodes: for each term of the factor with the most effects.
+        integration_error: in standard errors: how far finer rules would move the estimate. NaN if it was not measured.
+    """
 
     params: Params
     loglik: Array
     cov: Array
-    """The inverse observed information, in the order of `params.flatten()`."""
     cov_root: Array
-    """A square root of `cov`. Use it for derived variances: it keeps twice the digits."""
     converged: Array
     status: Array
-    """A `core.Status` code."""
     iterations: Array
     search: Search
     effect_roots: tuple[Array, ...] = ()
-    """(groups, q, free parameters + q) per factor: how its modes move along `cov_root`, then their own root."""
     nodes: Any = 1
-    """For each term of the factor with the most effects."""
     integration_error: Any = np.nan
-    """In standard errors: how far finer rules would move the estimate. NaN if it was not measured."""
 
 
 class _How(NamedTuple):
@@ -85,16 +94,27 @@ class _Optimum(NamedTuple):
 def fit(
     problem: Problem, quadrature: int | None = None, max_iterations: int = MAX_ITERATIONS, penalized: bool = False
 ) -> Solution:
-    """Maximises the likelihood; if `penalized`, times the priors that the problem names, but no default ones.
+    """Maximises the likelihood. Under `grad`, the solution is differentiated implicitly, not through the iterations.
 
     A cumulative model is kept where every row's cuts are in order. If the likelihood may have several modes, restarts
     look for the highest. A level without observations gets no probability, and the status `BOUNDARY`.
 
-    Random effects are integrated out by adaptive Gauss-Hermite quadrature with `quadrature` nodes per term; 1 is
-    Laplace's approximation. `params.effects` are then their modes. By default, and unless it is traced, the rule's
-    error is measured and nodes are added as needed; if that is not enough, the status is `INACCURATE`.
+    Args:
+        problem: the data and the model.
+        quadrature: adaptive Gauss-Hermite nodes per random term; 1 is Laplace's approximation. By default, and unless
+            it is traced, the rule's error is measured and nodes are added as needed; if that is not enough, the status
+            is `INACCURATE`.
+        max_iterations: of Newton's method.
+        penalized: whether to multiply by the priors that the problem names. Default ones never count.
 
-    Under `grad`, the solution is differentiated implicitly, not through the iterations.
+    Returns:
+        The estimate with its covariance, or NaN with a status that says why.
+
+    Example:
+        >>> problem = jo.Model("rating ~ temp + contact", jo.datasets.wine()).problem
+        >>> solution = jo.mle.fit(problem)
+        >>> bool(solution.converged), round(float(solution.loglik), 2)
+        (True, -86.49)
     """
     check_problem(problem)
     check_count("max_iterations", max_iterations, 1)
@@ -200,7 +220,7 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _solve(objective: Objective, how: _How) -> _Optimum:
     problem = objective.problem
-    size, fixed = problem.weights.sum(), problem.num_fixed - problem.num_tied
+    size, fixed = problem.weights.sum(), problem.free_layout.num_fixed
     path = objective.highest(how.max_iterations, how.search)
     end = jax.tree.map(lambda a: a[-1], path)
     # A mixed model's Hessian is from differences, whose noise could pass for information.

@@ -25,7 +25,16 @@ def with_rank(values: Array, rank: int) -> Array:
 
 
 class Ordinal(distributions.Distribution):  # type: ignore[misc]
-    """Levels 0..K-1 given a linear predictor and K - 1 thresholds, accurate in the far tails."""
+    """Levels 0..K-1 given a linear predictor and K - 1 thresholds, accurate in the far tails.
+
+    Args:
+        eta: the linear predictor, of any shape.
+        thresholds: K - 1 values on a last axis; the other axes broadcast with `eta`.
+        family: "cumulative", "sequential" or "adjacent".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
+        scale: of the noise; it broadcasts with `eta`.
+        validate_args: as in NumPyro.
+    """
 
     arg_constraints: ClassVar[dict[str, Any]] = {
         "eta": constraints.real,

@@ -78,9 +78,7 @@ def _draw(keys: Array, target: Whitened, problem: Problem) -> Array:
         params = prior.standard_params(position)
         if exact:
             params = params._replace(thresholds=_apart(problem, draw_prior_thresholds(threshold_key, problem, ())))
-        return _whiten(
-            target, params, split(position, [problem.num_fixed - problem.num_tied, position.size])[1], effects_key
-        )
+        return _whiten(target, params, split(position, [problem.free_layout.num_fixed, position.size])[1], effects_key)
 
     draws: Array = jax.lax.map(draw, keys)
     return draws

@@ -15,13 +15,20 @@ from jaxord.nuts.whitened import Whitened
 
 
 def model(problem: Problem) -> Callable[..., None]:
-    """A model that needs no arguments. With `observed=False` it draws the responses, as for a predictive check.
+    """A whole problem as a NumPyro model, with the priors of the Gibbs samplers.
 
-    Its sites:
-        "white": all the parameters, drawn from their prior. In its coordinates the posterior is close to standard
-            normal, so NumPyro's default starting points and mass matrix are already good.
-        the fields of `Params`, with "effects_0", ... per factor: functions of "white", in the user's units.
-        "y": one level for each row, whose log-probability counts as often as the row's weight says.
+    Its sites are:
+
+    - "white": all the parameters, drawn from their prior. In its coordinates the posterior is close to standard
+      normal, so NumPyro's default starting points and mass matrix are already good.
+    - the fields of `Params`, with "effects_0", ... per factor: functions of "white", in the user's units.
+    - "y": one level for each row, whose log-probability counts as often as the row's weight says.
+
+    Args:
+        problem: the data and the model.
+
+    Returns:
+        A function that needs no arguments. With `observed=False` it draws the responses too.
     """
     problem = for_sampling(problem)
     posterior, gaussian, _ = approximate_any(problem)

@@ -19,6 +19,15 @@ from jaxord.runtime.tracing import check_key, to_device
 
 
 class Info(NamedTuple):
+    """What NUTS reports of each draw.
+
+    Attributes:
+        acceptance: the mean acceptance probability along the trajectory.
+        diverging: whether the trajectory diverged.
+        gradients: how many leapfrog steps it took.
+        energy: the Hamiltonian at the draw.
+    """
+
     acceptance: Array
     diverging: Array
     gradients: Array
@@ -40,7 +49,21 @@ def run(
     progress: Progress | None = None,
     thin_effects: int = 1,
 ) -> tuple[Params, Info]:
-    """Returns the draws and their info, each with leading axes (chains, draws). See `gibbs.run`."""
+    """Runs NumPyro's NUTS on the whitened posterior.
+
+    Args:
+        key: a JAX key.
+        problem: the data and the model.
+        draws: how many to keep of each chain.
+        chains: how many independent chains to run.
+        warmup: draws to tune on, and discard.
+        target_accept: the acceptance rate that the step size is tuned to.
+        progress: called between chunks with the share that is done.
+        thin_effects: keep the random effects of one draw in this many, to save memory.
+
+    Returns:
+        The draws as `core.Params`, and their `Info`, each with leading axes (chains, draws).
+    """
     check_key(key)
     problem = for_sampling(problem)
     for name, count in {"draws": draws, "chains": chains, "warmup": warmup, "thin_effects": thin_effects}.items():

@@ -10,7 +10,7 @@ from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
 from numpyro import distributions
 
-from jaxord.core.simulation import thresholds_for_shares
+from jaxord.distributions.dirichlet import log_dirichlet, shares_of_thresholds, thresholds_for_shares
 from jaxord.distributions.numerics import as_floats
 from jaxord.distributions.ordinal import common_shape, look_up
 from jaxord.errors import InputError
@@ -19,10 +19,17 @@ from jaxord.runtime.tracing import as_array, is_concrete
 
 
 class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]
-    """K - 1 thresholds such that, when eta is `anchor`, the K levels' probabilities are Dirichlet(`concentration`).
+    """A prior on K - 1 thresholds, under which the K levels' probabilities are Dirichlet.
 
-    A `scale` above the outcome's own spreads them wider. They increase in the cumulative family, and are
-    free in the others.
+    They increase in the cumulative family, and are free in the others.
+
+    Args:
+        concentration: one value for each level, on a last axis.
+        family: "cumulative", "sequential" or "adjacent".
+        link: "logit", "probit", "cloglog", "loglog" or "cauchit".
+        anchor: the eta at which the probabilities are Dirichlet.
+        scale: one above the outcome's own spreads the thresholds wider.
+        validate_args: as in NumPyro.
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {
@@ -66,13 +73,13 @@ class OrderedThresholds(distributions.Distribution):  # type: ignore[misc]
         return self.anchor[..., None] + self.scale[..., None] * thresholds
 
     def log_prob(self, value: ArrayLike) -> Array:
-        (family, link), alpha = look_up(self.family, self.link), self.concentration
+        family, alpha = look_up(self.family, self.link)[0], self.concentration
         if as_array(value).shape[-1:] != self.event_shape:
             raise InputError(f"These are {self.event_shape[0]} thresholds, but the value has shape {np.shape(value)}.")
         t = (as_array(value) - self.anchor[..., None]) / self.scale[..., None]
-        log_shares = family.log_probs(link, jnp.zeros((), t.dtype), t)
-        dirichlet = ((alpha - 1) * log_shares - gammaln(alpha)).sum(-1) + gammaln(alpha.sum(-1))
-        total = dirichlet + family.log_jacobian(link, t) - t.shape[-1] * jnp.log(self.scale)
+        log_shares, log_jacobian = shares_of_thresholds(self.family, self.link, t)
+        constant = gammaln(alpha.sum(-1)) - gammaln(alpha).sum(-1) - t.shape[-1] * jnp.log(self.scale)
+        total = log_dirichlet(alpha, log_shares) + log_jacobian + constant
         return jnp.where((jnp.diff(t) <= 0).any(-1) & family.ordered, -jnp.inf, total)
 
 

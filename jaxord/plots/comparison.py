@@ -17,6 +17,13 @@ def cpo(fits: Mapping[str, Fit], *, ax: Axes | None = None) -> Axes:
     """Each observation's leave-one-out probability under the second of two models, against the first.
 
     A point above the diagonal is predicted better by the second. Its area follows its weight.
+
+    Args:
+        fits: two fits by a sampler, under their names.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     if not isinstance(fits, Mapping) or len(fits) != 2:
         raise InputError("cpo takes a dict of two fits, such as {'cumulative': a, 'sequential': b}.")

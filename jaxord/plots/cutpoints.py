@@ -22,7 +22,18 @@ def by_cutpoint(
     seed: Any = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each cutpoint's coefficient when its term is made nonparallel, over a dotted line at the parallel one."""
+    """Each cutpoint's coefficient when its term is made nonparallel, over a dotted line at the parallel one.
+
+    Args:
+        fit: the result of `Model.fit`.
+        coefficients: their names; by default all.
+        prob: the share that an interval holds.
+        seed: a whole number or a JAX key.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     known = fit.frame.design.names
     names = (
         known[: len(style.DISTINCT)]

@@ -15,7 +15,18 @@ from jaxord.plots import style
 def caterpillar(
     fit: Fit, factor: str | None = None, term: str | None = None, *, prob: float = 0.95, ax: Axes | None = None
 ) -> Axes:
-    """Each group's effect with its interval, in order. By default it is the first term of the first factor."""
+    """Each group's effect with its interval, in order.
+
+    Args:
+        fit: the result of `Model.fit`.
+        factor: a grouping factor; by default the first.
+        term: one of its terms; by default the first.
+        prob: the share that an interval holds.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     table, factor, term = _effects(fit, factor, term, prob)
     table, ax = table.sort_values("estimate"), style.axes(ax)
     places, thin = np.arange(len(table)), len(table) > 100
@@ -31,7 +42,18 @@ def caterpillar(
 def effects_qq(
     fit: Fit, factor: str | None = None, term: str | None = None, *, prob: float = 0.95, ax: Axes | None = None
 ) -> Axes:
-    """The estimated effects against a normal. Shrinkage narrows them, so they are put in units of their own SD."""
+    """The estimated effects against a normal. Shrinkage narrows them, so they are put in units of their own SD.
+
+    Args:
+        fit: the result of `Model.fit`.
+        factor: a grouping factor; by default the first.
+        term: one of its terms; by default the first.
+        prob: the share that an interval holds.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     table, factor, term = _effects(fit, factor, term, prob)
     ax = style.axes(ax)
     style.qq(ax, (table.estimate - table.estimate.mean()) / (table.estimate.std() or 1), ndtri, prob)

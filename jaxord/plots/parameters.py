@@ -17,7 +17,16 @@ from jaxord.uncertainty.propagation import Draws
 
 @checks_kinds
 def densities(fit: Fit, parameters: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
-    """The densities of `parameters`, named as in the summary; by default, of the coefficients."""
+    """The densities of some parameters.
+
+    Args:
+        fit: the result of `Model.fit`.
+        parameters: named as in the summary; by default the coefficients.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     if parameters is None:
         parameters = fit.frame.slope_names or fit.frame.names
     parameters = [parameters] if isinstance(parameters, str) else parameters
@@ -34,7 +43,17 @@ def densities(fit: Fit, parameters: Sequence[str] | None = None, *, ax: Axes | N
 
 @checks_kinds
 def difference(fit: Fit, first: str, second: str, *, ax: Axes | None = None) -> Axes:
-    """The density of `first` minus `second`, shaded where it is positive."""
+    """The density of `first` minus `second`, shaded where it is positive.
+
+    Args:
+        fit: the result of `Model.fit`.
+        first: a parameter's name.
+        second: that of the one to take off.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     propagated = _spread(fit, first) - _spread(fit, second)
     grid, density = _density(fit, propagated)
     ax = _density_axes(fit, ax)

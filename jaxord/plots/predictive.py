@@ -19,7 +19,18 @@ _SHOWN_GROUPS = 6
 
 @checks_kinds
 def predictive(fit: Fit, by: str | None = None, *, prob: float = 0.95, seed: Any = 0, ax: Axes | None = None) -> Axes:
-    """The levels' observed shares in each group of `by`, or of the fitted mean, with their range in simulations."""
+    """The levels' observed shares in groups of rows, with their range in simulations.
+
+    Args:
+        fit: the result of `Model.fit`.
+        by: a column to group by; by default the fitted mean.
+        prob: the share that an interval holds.
+        seed: a whole number or a JAX key.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     if not isinstance(by, str | None):
         raise InputError(f"by must be the name of one column, not {by!r}.")
     table = fit.goodness_of_fit(by or FITTED, seed=seed, prob=prob).table.droplevel("by")
@@ -33,7 +44,17 @@ def predictive(fit: Fit, by: str | None = None, *, prob: float = 0.95, seed: Any
 def ratings(
     result: Ratings, groups: Sequence[Any] | None = None, *, prob: float = 0.95, ax: Axes | None = None
 ) -> Axes:
-    """The observed shares of each rating with the fitted ones, for `groups` or else the most rated."""
+    """The observed shares of each rating with the fitted ones.
+
+    Args:
+        result: that of `jo.ratings`.
+        groups: their labels; by default the most rated.
+        prob: the share that an interval holds.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     if groups is None:
         groups = list(result.counts.sum(axis=1).nlargest(_SHOWN_GROUPS).index.sort_values())
     ax = _bars(result.shares(groups, prob), "estimate", result.counts.columns.name, ax)

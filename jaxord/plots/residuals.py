@@ -19,7 +19,20 @@ _GUIDES = np.array([0.1, 0.5, 0.9])
 def residual_qq(
     fit: Fit, kind: str = "surrogate", *, prob: float = 0.95, seed: Any = 0, ax: Axes | None = None
 ) -> Axes:
-    """A bend suggests another link. The band takes units as independent, so it is left out in a mixed model."""
+    """The residuals against their distribution. A bend suggests another link.
+
+    The band takes units as independent, so it is left out in a mixed model.
+
+    Args:
+        fit: the result of `Model.fit`.
+        kind: "surrogate" or "quantile", as in `Fit.residuals`.
+        prob: the share that an interval holds.
+        seed: a whole number or a JAX key.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     values, link = fit.residuals(kind, seed=seed), fit.frame.problem.link
     ax = style.axes(ax)
     style.qq(ax, values, lambda p: reference_quantiles(kind, link, p), None if fit.frame.groupings else prob)
@@ -36,6 +49,16 @@ def residuals(fit: Fit, variable: str, kind: str = "quantile", *, seed: Any = 0,
     """Residuals against a column, with their 10%, 50% and 90% points over dotted lines where those should lie.
 
     A trend suggests a missing term or curve, and a changing spread a scale term.
+
+    Args:
+        fit: the result of `Model.fit`.
+        variable: any column of the data.
+        kind: "surrogate" or "quantile", as in `Fit.residuals`.
+        seed: a whole number or a JAX key.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     frame, values = fit.frame, fit.residuals(kind, seed=seed)
     rows = frame.response.row[unit_observations(frame)]

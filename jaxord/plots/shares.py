@@ -10,6 +10,7 @@ from jaxord.api import Fit
 from jaxord.api.kinds import checks_kinds
 from jaxord.errors import InputError
 from jaxord.estimands import predictions
+from jaxord.estimands.averaging import Averaging
 from jaxord.frames import ModelFrame
 from jaxord.plots import style
 
@@ -26,7 +27,16 @@ class ModelOrFit(Protocol):
 
 @checks_kinds
 def observed(model: ModelOrFit, by: str, *, ax: Axes | None = None) -> Axes:
-    """Stacked bars of the levels' observed shares for each value of `by`, from a model or a fit."""
+    """Stacked bars of the levels' observed shares.
+
+    Args:
+        model: a model or a fit.
+        by: a column, with one bar for each of its values.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     counts = _grouped_counts(model.frame, by)
     ax, totals = style.axes(ax), counts.sum(axis=1).to_numpy()
     shares = counts.to_numpy() / totals[:, None]
@@ -46,13 +56,25 @@ def curves(fit: Fit, variable: str, *, prob: float = 0.95, ax: Axes | None = Non
     The curves average over the data's other predictors and any random effects. The dots are raw shares,
     sized by their number of units, so they differ from the curves where predictors are correlated.
     More than 11 levels are pooled into a few runs.
+
+    Args:
+        fit: the result of `Model.fit`.
+        variable: a predictor.
+        prob: the share that an interval holds.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     frame = fit.frame
     continuous, counts = frame.is_continuous(variable), _grouped_counts(frame, variable)
     column = frame.data[variable]
     grid = np.linspace(float(column.min()), float(column.max()), 50) if continuous else list(counts.index)
     pooling, levels = predictions.pooled_levels(frame)
-    fitted, counts = predictions.curves(fit.averaging(), variable, grid, pooling, prob), counts.dot(pooling)
+    fitted, counts = (
+        predictions.curves(Averaging.of(fit.frame, fit.uncertainty, "average"), variable, grid, pooling, prob),
+        counts.dot(pooling),
+    )
 
     ax, totals = style.axes(ax), counts.sum(axis=1).to_numpy()
     for k, color in enumerate(style.level_colors(len(levels))):

@@ -1,13 +1,10 @@
 """What `print` says of a model and of a fit."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from jaxord.core.params import DEFAULT_LOG_SCALE_SD
 from jaxord.errors import listing
 from jaxord.frames import ModelFrame, Survey
 from jaxord.inference.mixed.quadrature import outer_nodes
-from jaxord.inference.prior_density import DEFAULT_LOG_SCALE_SD, default_scale
-from jaxord.uncertainty.propagation import Uncertainty
+from jaxord.inference.prior_density import default_scale
 
 
 def basic_facts(frame: ModelFrame) -> dict[str, str]:
@@ -25,7 +22,7 @@ def basic_facts(frame: ModelFrame) -> dict[str, str]:
         + f", {problem.structure} thresholds" * (problem.structure != "flexible"),
         "levels": " < ".join(shown) + f" ({len(levels):,})" * (len(levels) > 12),
         "data": ", ".join(data),
-        "design": _design_fact(frame.weights) if isinstance(frame.weights, Survey) else "",
+        "design": _design_fact(frame.spec.weights) if isinstance(frame.spec.weights, Survey) else "",
     }
 
 
@@ -43,7 +40,7 @@ def model_facts(frame: ModelFrame) -> dict[str, str]:
         "sd": f"HalfNormal({width}) on standardised random terms" * bool(frame.groupings),
         "corr": "LKJ(2)" * bool(frame.corr_names),
     }
-    priors = {name: f"default, {text}" for name, text in defaults.items() if text} | dict(frame.priors)
+    priors = {name: f"default, {text}" for name, text in defaults.items() if text} | dict(frame.spec.priors)
     return basic_facts(frame) | {
         "parallel": listing(frame.parallel_names, 12),
         "nonparallel": listing(frame.nonparallel_names, 12),
@@ -65,14 +62,3 @@ def integration_fact(frame: ModelFrame, nodes: int) -> str:
         method += f" and {outer_nodes(problem, nodes)} for {names[problem.inner[1]]}"
     rest = [name for f, name in enumerate(names) if f not in problem.inner]
     return method + f", then Laplace for {' and '.join(rest)}" * bool(rest)
-
-
-def method_fact(method: str, uncertainty: Uncertainty, stats: Mapping[str, Any]) -> str:
-    if method == "bootstrap":
-        return "bootstrap, {replicates:,} refits {scheme}, of which {failed:,} failed".format_map(stats)
-    if method == "mle":
-        parts = ["mle", *["penalized by the priors given"] * stats.get("penalized", False), stats.get("errors")]
-        return ", ".join(filter(None, parts))
-    return "{}, {:,} chains of {:,} draws".format(
-        "the prior alone" if method == "prior" else method, *uncertainty.flat.shape
-    )

@@ -38,16 +38,16 @@ class Description(NamedTuple):
 
 
 class Described:
-    """Gives a class both forms from its `describe`."""
+    """Gives a class both forms from its `_describe`."""
 
-    def describe(self) -> Description:
+    def _describe(self) -> Description:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return self.describe().text()
+        return self._describe().text()
 
     def _repr_html_(self) -> str:
-        return self.describe().html()
+        return self._describe().html()
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

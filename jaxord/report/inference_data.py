@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxord.core.likelihood import cells_per_row, row_log_probs
+from jaxord.core.params import BLOCKS
+from jaxord.core.rows import are_whole
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.limits import check_output
@@ -32,26 +34,9 @@ def to_data_tree(frame: ModelFrame, method: str, sample: Draws, stats: Mapping[s
     from arviz_base import from_dict  # slow to import
 
     params = params_of(frame.problem, sample)
-    draws = {name: values for name, values in params._asdict().items() if getattr(values, "size", 0)}
-    coords: dict[str, Any] = {
-        "cutpoint": frame.cutpoints,
-        "term": frame.parallel_names,
-        "nonparallel_term": frame.nonparallel_names,
-        "scale_term": list(frame.scales.names if frame.scales else ()),
-        "random_term": frame.sd_names,
-        "random_pair": frame.corr_names,
-        "observation": np.arange(len(frame.response.code)),
-    }
-    dims = {
-        "thresholds": ["cutpoint"],
-        "coef": ["term"],
-        "nonparallel": ["nonparallel_term", "cutpoint"],
-        "scale": ["scale_term"],
-        "sd": ["random_term"],
-        "corr": ["random_pair"],
-        "y": ["observation"],
-        "weight": ["observation"],
-    }
+    draws = {block.name: values for block in BLOCKS if getattr(values := getattr(params, block.name), "size", 0)}
+    coords: dict[str, Any] = frame.axis_labels | {"observation": np.arange(len(frame.response.code))}
+    dims = {block.name: list(block.axes) for block in BLOCKS} | {"y": ["observation"], "weight": ["observation"]}
     groups = {
         group_of(method): draws,
         "sample_stats": {ARVIZ_NAMES.get(name, name): values for name, values in stats.items()},
@@ -72,7 +57,7 @@ def to_data_tree(frame: ModelFrame, method: str, sample: Draws, stats: Mapping[s
 def add_log_likelihood(tree: Any, frame: ModelFrame, sample: Draws, wanted: bool | None) -> None:
     """Of each unit, so a row with a count is repeated. By default it is added if it is small."""
     draws, weights = sample.joint, frame.response.weight
-    if (weights % 1).any():
+    if not are_whole(weights):
         if wanted:
             raise InputError("The log-likelihood has a value for each unit, so the weights must be whole numbers.")
         tree.attrs["log_likelihood"] = "left out: it has a value for each unit, and the counts are fractions"

@@ -7,6 +7,7 @@ from samples import DOZEN
 from scipy import special
 
 import jaxord as jo
+from jaxord.fitting.runs import Sampled
 from jaxord.uncertainty.propagation import Draws
 
 WINE = jo.datasets.wine()
@@ -21,7 +22,7 @@ def wine():
 def known(formula, data, values, **options):
     """A fit whose draws are given, so that a result can be checked by hand."""
     model = jo.Model(formula, data, **options)
-    return jo.Fit(model.frame, "gibbs", Draws(np.array([values], float)))
+    return jo.Fit(model.frame, Draws(np.array([values], float)), Sampled("gibbs", {}))
 
 
 def wine_probs(flat, warm, contact):
@@ -127,7 +128,7 @@ def test_each_level_is_set_against_the_reference():
 def test_the_cluster_bootstrap_refits_whole_groups(wine):
     copies = pd.Series([2, 1, 1, 3, 1, 1, 1, 4, 1], WINE.judge.unique())
     drawn = pd.concat(WINE[WINE.judge == j].assign(judge=f"{j}.{c}") for j, n in copies.items() for c in range(n))
-    by_hand = jo.Model(wine.frame.formula, drawn).fit("mle").params.flatten()
+    by_hand = jo.Model(wine.frame.spec.formula, drawn).fit("mle").params.flatten()
 
     class Rigged:
         def gamma(self, concentration, size):

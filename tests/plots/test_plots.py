@@ -44,8 +44,9 @@ def test_densities_integrate_to_one(fit):
 
 @pytest.mark.filterwarnings("ignore:LOO is unreliable")
 def test_cpo_plots_each_observation(fit):
-    points = jo.plots.cpo({"a$": fit, "b$": fit}).collections[0].get_offsets()
-    np.testing.assert_allclose(points[:, 1], fit.loo().pointwise.cpo)
+    other = jo.Model("y ~ g", fit.frame.data, levels=LEVELS).fit()
+    points = jo.plots.cpo({"a$": other, "b$": fit}).collections[0].get_offsets()
+    np.testing.assert_allclose(points.T, [other.loo().pointwise.cpo, fit.loo().pointwise.cpo])
 
 
 def test_predictive_bars_are_the_observed_shares(fit):

@@ -43,12 +43,12 @@ def test_blas_gets_its_threads_back_when_callers_overlap_or_fail():
     with threadpool_limits(3, "blas"):
         first, second = blas_for(10), blas_for(10)
         first.__enter__(), second.__enter__()
-        assert threads() <= {1}
+        assert threads() == {1}
         first.__exit__(None, None, None), second.__exit__(None, None, None)
         with pytest.raises(ZeroDivisionError), blas_for(10):
             raise ZeroDivisionError
         with blas_for(5000):
-            assert threads() <= {3}
+            assert threads() == {3}
 
 
 def test_a_seed_gives_the_same_bits_on_any_number_of_cores(cores, monkeypatch):

@@ -58,7 +58,14 @@ def wrapped(payload, wrappers):
 @pytest.fixture(scope="module")
 def stored():
     fit = jo.Model("y ~ x + g", DOZEN.assign(spare=0.0)).fit("mle")
-    return to_groups(Contents(fit.frame, fit.method, fit.uncertainty, fit.stats), ["spare"])
+    return to_groups(Contents(fit.frame, fit.uncertainty, fit.run), ["spare"])
+
+
+def test_an_estimate_is_read_by_its_names_and_not_by_its_order(stored):
+    groups, description = stored
+    turned = groups | {"estimate": groups["estimate"].isel(parameter=[2, 0, 3, 1])}
+    loaded = from_groups(turned, description | {"names": [description["names"][j] for j in (2, 0, 3, 1)]})
+    np.testing.assert_array_equal(loaded.uncertainty.points, from_groups(groups, description).uncertainty.points)
 
 
 def test_the_watch_sees_a_formula_that_runs_code():

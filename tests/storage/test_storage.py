@@ -54,7 +54,7 @@ def test_a_loaded_fit_answers_exactly_as_before(fit, path):
     assert (jo.compare({"before": fit, "after": loaded}).elpd_diff == 0).all()
     assert jo.Model.of(loaded).fit().draws.equals(fit.draws)
     assert loaded.idata.sample_stats.equals(fit.idata.sample_stats)
-    assert list(map(str, loaded.frame.priors.values())) == list(map(str, fit.frame.priors.values()))
+    assert list(map(str, loaded.frame.spec.priors.values())) == list(map(str, fit.frame.spec.priors.values()))
 
 
 def test_estimates_and_replicates_are_kept(tmp_path):

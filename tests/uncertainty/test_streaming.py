@@ -1,6 +1,6 @@
 """Results are made a block of rows at a time: they must not depend on the blocks, nor hold draws x rows."""
 
-import tracemalloc
+import sys
 
 import numpy as np
 import oracle
@@ -9,8 +9,10 @@ import pytest
 from scipy import special
 
 import jaxord as jo
+from benchmarks.clock import peak_memory
 from jaxord import core
 from jaxord.checks.pareto import smooth
+from jaxord.fitting.runs import Sampled
 from jaxord.mle.separation import separating_columns
 from jaxord.uncertainty.propagation import Draws
 
@@ -24,7 +26,7 @@ def invented(groups, draws):
     data = pd.DataFrame({"y": rng.integers(0, 3, len(groups)), "x": rng.normal(size=len(groups)), "g": groups})
     frame = jo.Model("y ~ x + (1 | g)", data).frame
     center = np.concatenate([CUTS, [0.3, 0.5], rng.normal(0, 0.5, groups.max() + 1)])
-    return jo.Fit(frame, "gibbs", Draws(center + rng.normal(0, 0.01, (1, draws, len(center))))), data
+    return jo.Fit(frame, Draws(center + rng.normal(0, 0.01, (1, draws, len(center)))), Sampled("gibbs", {})), data
 
 
 def level_probs(fit, data, effects):
@@ -53,20 +55,21 @@ def test_groups_of_any_size_are_left_out_whole():
         np.testing.assert_allclose(fit.loo("g").pointwise.elpd, smooth(exact)[:, 0], rtol=1e-7)
 
 
-@pytest.mark.parametrize("call", [jo.Fit.loo, jo.Fit.predict, lambda fit: fit.contrast("x")])
-def test_memory_stays_far_below_draws_times_rows(call, monkeypatch):
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's peak memory, XLA's buffers included")
+@pytest.mark.parametrize(
+    ("call", "by_blocks"),
+    [(jo.Fit.loo, True), (jo.Fit.predict, True), (lambda fit: fit.contrast("x"), True), (jo.Fit.loo, False)],
+)
+def test_memory_stays_far_below_draws_times_rows(call, by_blocks, monkeypatch):
+    """The last case takes all rows at once, to show that this would be seen."""
     monkeypatch.setattr("jaxord.runtime.threads.os.sched_getaffinity", lambda _: [0], raising=False)
-    monkeypatch.setattr("jaxord.uncertainty.blocks._BLOCK_CELLS", 1 << 16)
+    monkeypatch.setattr("jaxord.uncertainty.blocks._BLOCK_CELLS", 1 << (16 if by_blocks else 30))
     monkeypatch.setattr("jaxord.checks.loo.reliable_shape", lambda draws: np.inf)
     rows, draws = 8000, 1000
     call(invented(np.arange(rows) % 10, draws)[0])
     fit = invented(np.arange(rows) % 10, draws)[0]
-    tracemalloc.start()
-    try:
-        call(fit)
-        assert tracemalloc.get_traced_memory()[1] < 8 * rows * draws / 8
-    finally:
-        tracemalloc.stop()
+    _, before, peak = peak_memory(lambda: call(fit))
+    assert (1e6 * (peak - before) < 8 * rows * draws / 3) == by_blocks
 
 
 @pytest.mark.parametrize(("levels", "expected"), [([2, 2, 2], [1]), ([0, 1, 2], [])])

@@ -22,3 +22,14 @@ def check_design(width: int, rows: int, widest: str) -> None:
             f"'{widest}' makes the design about {width:,} columns by {rows:,} rows; the limits are "
             f"{MAX_PARAMETERS:,} columns and {MAX_DESIGN_CELLS:,} cells. Is it an id column?"
         )
+
+
+def check_parameters(count: int, cells: int) -> None:
+    """`cells` are the cuts that all the rows meet."""
+    if count > MAX_PARAMETERS:
+        raise InputError(f"The model has {count:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
+    if cells > MAX_DESIGN_CELLS:
+        raise InputError(
+            f"Every row of this model meets every cutpoint, which makes {cells:,} cells; the limit is "
+            f"{MAX_DESIGN_CELLS:,}. Merge levels, or use a parallel cumulative model."
+        )

@@ -33,7 +33,7 @@ from jaxord.runtime.tracing import to_device
 
 
 class Blocked(NamedTuple):
-    """The default kernel, as `blocked` makes it. Its fields are its tuning, and may change between releases."""
+    """The default kernel, as `blocked` makes it. Its fields are internal."""
 
     posterior: Posterior | MixedPosterior
     gaussian: Gaussian
@@ -54,7 +54,15 @@ class Blocked(NamedTuple):
         return density_given(self.posterior, self.warp, e)
 
     def init(self, position: Params | Array, rng_key: Array | None = None) -> State:
-        """Starts at these parameters or, given a key, dispersed. Effects not given start where they are expected."""
+        """Starts a chain. Random effects that are not given start where they are expected.
+
+        Args:
+            position: a `core.Params` to start from, or a key for a dispersed start.
+            rng_key: unused; it is there for BlackJAX's protocol.
+
+        Returns:
+            Its state, with the parameters in `params`.
+        """
         params = starting_params(self.problem, position)
         return self._start(position if params is None else params)
 
@@ -71,7 +79,15 @@ class Blocked(NamedTuple):
 
     @compiled()
     def step(self, key: Array, state: State) -> tuple[State, Info]:
-        """One step of each kind, which mixes without the warm-up that `gibbs.run` adds."""
+        """One step of each kind, which mixes without the warm-up that `gibbs.run` adds.
+
+        Args:
+            key: a JAX key.
+            state: where the chain stands.
+
+        Returns:
+            The new state, and its `Info`.
+        """
         first_key, second_key = jax.random.split(key)
         state, first = self.independence(first_key, state)
         state, second = self.hamiltonian(second_key, state)
@@ -93,7 +109,14 @@ class Blocked(NamedTuple):
 
 
 def blocked(problem: Problem) -> Blocked:
-    """The collapsed sampler, for every family and link."""
+    """The collapsed sampler, for every family and link.
+
+    Args:
+        problem: the data and the model.
+
+    Returns:
+        Its kernel.
+    """
     return blocked_unpadded(to_device(for_sampling(problem).padded()))
 
 

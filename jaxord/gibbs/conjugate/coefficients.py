@@ -13,7 +13,7 @@ from jax import Array
 from jax.scipy.linalg import block_diag, solve_triangular
 
 from jaxord.core.likelihood import linear_predictor
-from jaxord.core.params import Params
+from jaxord.core.params import Params, with_fixed
 from jaxord.core.problem import Problem
 from jaxord.distributions.families import RowDerivatives
 from jaxord.gibbs.state import Info, metropolis
@@ -63,6 +63,6 @@ def coefficient_step(
     gradient = from_data + from_prior.flatten() @ moves
 
     noise = jax.random.normal(key, (len(root) + 1,), root.dtype)
-    proposed = params.with_fixed(problem.unflatten(fixed.flatten() + moves @ (root @ (gradient @ root + noise[1:]))))
+    proposed = with_fixed(params, problem.unflatten(fixed.flatten() + moves @ (root @ (gradient @ root + noise[1:]))))
     log_ratio = log_prior(proposed)[1] - other
     return metropolis(jax.scipy.special.ndtr(noise[0]), log_ratio, proposed, params), Info.of(log_ratio)

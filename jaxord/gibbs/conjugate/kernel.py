@@ -15,7 +15,7 @@ from jax import Array
 
 from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import newton_cost
-from jaxord.core.params import Params
+from jaxord.core.params import Params, with_fixed
 from jaxord.core.problem import Problem, check_problem
 from jaxord.errors import InputError
 from jaxord.gibbs.conjugate.coefficients import Regression, coefficient_step, gram_matrix, prepare_regression
@@ -39,6 +39,8 @@ class AugmentedState(NamedTuple):
 
 
 class AlbertChib(NamedTuple):
+    """The kernel that `albert_chib` makes. Its fields are internal."""
+
     posterior: Posterior
     gaussian: Gaussian
     """Used only to start the chains."""
@@ -49,12 +51,20 @@ class AlbertChib(NamedTuple):
         return self.posterior.problem
 
     def init(self, position: Params | Array, rng_key: Array | None = None) -> AugmentedState:
-        """Starts at these parameters or, given a key, more dispersed than the posterior."""
+        """Starts a chain. Random effects that are not given start at zero.
+
+        Args:
+            position: a `core.Params` to start from, or a key for a dispersed start.
+            rng_key: unused; it is there for BlackJAX's protocol.
+
+        Returns:
+            Its state, with the parameters in `params`.
+        """
         params = starting_params(self.problem, position)
         if params is None:
             return self._disperse(position)
         params = params._replace(effects=params.effects or no_effects(self.problem))
-        return self._state(params.with_fixed(self.posterior.basis.to_standard(params)))
+        return self._state(with_fixed(params, self.posterior.basis.to_standard(params)))
 
     @compiled()
     def _disperse(self, key: Any) -> AugmentedState:
@@ -68,10 +78,19 @@ class AlbertChib(NamedTuple):
 
     def _state(self, standard: Params) -> AugmentedState:
         # Random intercepts and their SDs are the same in both sets of units.
-        return AugmentedState(standard.with_fixed(self.posterior.basis.to_user(standard)), standard)
+        return AugmentedState(with_fixed(standard, self.posterior.basis.to_user(standard)), standard)
 
     @compiled()
     def step(self, key: Array, state: AugmentedState) -> tuple[AugmentedState, Info]:
+        """Draws the latent values, and then each block of parameters given them.
+
+        Args:
+            key: a JAX key.
+            state: where the chain stands.
+
+        Returns:
+            The new state, and its `Info`.
+        """
         problem, basis, params = self.problem, self.posterior.basis, state.standard
         latent_key, threshold_key, coefficient_key, *keys = jax.random.split(key, 3 + 2 * len(problem.factors))
 
@@ -92,7 +111,14 @@ class AlbertChib(NamedTuple):
 
 
 def albert_chib(problem: Problem) -> AlbertChib:
-    """The textbook sampler. A model that it cannot sample exactly raises `InputError`."""
+    """The textbook sampler. A model that it cannot sample exactly raises `InputError`.
+
+    Args:
+        problem: the data and the model.
+
+    Returns:
+        Its kernel.
+    """
     check_problem(problem)
     check_conjugate(problem, _refusal)
     problem = problem.by_unit(_refusal).with_typical_rows()

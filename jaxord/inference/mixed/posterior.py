@@ -66,7 +66,7 @@ class MixedPosterior(NamedTuple):
 
     def population(self, position: Array) -> tuple[Array, Params, Roots]:
         """The log prior with its Jacobian, the standard fixed parameters, and the roots."""
-        problem, fixed = self.problem, self.problem.num_fixed - self.problem.num_tied
+        problem, fixed = self.problem, self.problem.free_layout.num_fixed
         log_prior, params = self.fixed.log_prior(position[:fixed])
         free, log_jacobian = self._with_log_sds(position[fixed:])
         log_prior += log_jacobian + _log_covariance_prior(problem, self.fixed.basis, params, free)
@@ -84,7 +84,7 @@ class MixedPosterior(NamedTuple):
         """The position of a vector that has the SDs' logs in their places."""
         if self.sd_scales is None:
             return free
-        start = self.problem.num_fixed - self.problem.num_tied
+        start = self.problem.free_layout.num_fixed
         sds = slice(start, start + len(self.sd_scales))
         ratio = jnp.exp(free[sds]) / self.sd_scales
         return free.at[sds].set(ratio + jnp.log(-jnp.expm1(-ratio)))
@@ -188,7 +188,7 @@ def approximate_prior(problem: Problem) -> tuple[Callable[[Array], Array], Poste
     fixed, gaussian, _ = approximate_by(problem, no_data, False, log_covariance_prior)
 
     def log_prior(position: Array) -> Array:
-        own, rest = split(position, [problem.num_fixed - problem.num_tied, position.size])
+        own, rest = split(position, [problem.free_layout.num_fixed, position.size])
         log_fixed, params = fixed.log_prior(own)
         return log_fixed + log_covariance_prior(fixed.problem, fixed.basis, params, rest)
 

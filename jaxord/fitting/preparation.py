@@ -1,0 +1,45 @@
+"""Makes a problem ready for an engine, and takes the engine's results back to the model's own rows and groups."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax.sharding import Mesh
+from numpy.typing import NDArray
+
+from jaxord.core.problem import Problem
+from jaxord.core.rows import padded_size
+from jaxord.frames import ModelFrame
+from jaxord.runtime.tracing import evolve
+
+
+class Prepared(NamedTuple):
+    problem: Problem
+    """With identical rows merged, rows and groups padded to standard sizes, and its mesh."""
+    rows: NDArray[np.intp]
+    """Where each of the model's observations is in it."""
+    groups: tuple[int, ...]
+    """How many of each factor's groups are the model's own."""
+
+    def by_observation(self, by_row: Any) -> Any:
+        return by_row[self.rows]
+
+    def by_group(self, by_factor: Sequence[Any], axis: int) -> tuple[Any, ...]:
+        return tuple(np.take(part, range(size), axis) for part, size in zip(by_factor, self.groups, strict=True))
+
+
+def prepare(
+    source: ModelFrame | Problem, *, for_priors: bool = False, spare_groups: bool = True, mesh: Mesh | None = None
+) -> Prepared:
+    """Padding lets similar data share compiled code. A spare row has no weight and a spare group no rows.
+
+    A `Problem` is taken to be merged already. With `for_priors`, a frame's typical rows are worked out too.
+    """
+    problem, rows = source.merged if isinstance(source, ModelFrame) else (source, np.arange(source.num_rows))
+    if for_priors and isinstance(source, ModelFrame):
+        totals = np.bincount(rows, source.response.weight * source.typical, problem.num_rows)
+        problem = problem.with_rows(typical=totals / np.where(problem.weights > 0, problem.weights, 1))
+    groups = tuple(factor.size for factor in problem.factors)
+    if spare_groups:
+        problem = evolve(problem, factors=tuple(f._replace(size=padded_size(f.size)) for f in problem.factors))
+    return Prepared(problem.padded().sharded(mesh), rows, groups)
