@@ -9,6 +9,7 @@ html_theme, html_title = "furo", "jaxord"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 
+smartquotes = False  # strings in the reference can be copied as they are
 default_role = "code"  # so that backticks in a docstring mean what they do in Markdown
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"

@@ -1,4 +1,8 @@
-"""Leave-one-out cross-validation, one unit at a time, without refitting."""
+"""Leave-one-out cross-validation, one unit at a time, without refitting.
+
+p(y_i | the other units) is the mean of p(y_i | draw) under the importance weights 1 / p(y_i | draw), whose tail is
+smoothed (Vehtari, Gelman and Gabry, 2017).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -116,7 +120,7 @@ def _score_units(
 
 @cache
 def _of_units(own: tuple[int, ...], units: int) -> Any:
-    """The same function each time, or it would be compiled again."""
+    """Cached, since a new function object would be compiled again."""
     return partial(unit_log_likelihoods, own, units)
 
 

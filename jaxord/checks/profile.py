@@ -1,4 +1,8 @@
-"""Profile-likelihood intervals."""
+"""Profile-likelihood intervals.
+
+An interval ends where twice the fall in the log-likelihood, maximised over the other parameters, reaches the
+chi-square's quantile (Wilks, 1938).
+"""
 
 import math
 from collections.abc import Callable, Sequence

@@ -86,7 +86,7 @@ def sum_over_blocks(function: Callable[[Rows], T], problem: Problem, block: int 
 
 
 def map_over_blocks(function: Callable[[Rows], T], problem: Problem, block: int | None) -> T:
-    """The same for a function whose results lead with the rows."""
+    """Applies `function` to blocks of about `block` rows, and joins its results, which lead with the rows."""
     if block is None:
         return function(problem.rows)
 

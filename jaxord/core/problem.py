@@ -222,7 +222,7 @@ class Problem:
         return evolve(self, rows=self.rows._replace(**changes))
 
     def prior(self) -> "Problem":
-        """The same without the likelihood. The predictors still set the defaults' units.
+        """This problem without its likelihood. The predictors still set the defaults' units.
 
         Returns:
             The problem whose posterior is this one's prior.
@@ -274,7 +274,7 @@ class Problem:
         return evolve(self, rows=rows._replace(weights=np.ones(len(index), weights.dtype)), weighted=False)
 
     def sharded(self, shard: str | Mesh | None) -> "Problem":
-        """The same on several devices.
+        """This problem, spread over several devices.
 
         Args:
             shard: "chains" or "rows", to spread those over all devices; or a mesh with axes of those names.

@@ -1,4 +1,4 @@
-"""A `Problem` at a caller's own `Params`. These check what the engines take on trust."""
+"""A `Problem` at a caller's own `Params`. Unlike the engines' versions, these check their arguments."""
 
 from collections.abc import Callable
 

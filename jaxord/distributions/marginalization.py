@@ -1,4 +1,7 @@
-"""Population-averaged probabilities: each cumulative probability is integrated over the effect first."""
+"""Population-averaged probabilities: each cumulative probability is integrated over the effect first.
+
+P(Y <= k) is the mean of P(Y <= k | eta + b) over the effect b (Zeger, Liang and Albert, 1988).
+"""
 
 import functools
 import math

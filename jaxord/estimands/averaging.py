@@ -89,7 +89,7 @@ class Averaging:
         return merge_rows(self.frame.at(data, weights, **self.random_parts))
 
     def observed(self) -> tuple[Problem, Any]:
-        """The same for the model's own observations, with their responses."""
+        """The model's own distinct rows, with their responses, and which of them each observation is."""
         problem, which = self.frame.merged
         return problem if self.effects in ("average", "fitted") else problem.with_rows(designs=()), which
 

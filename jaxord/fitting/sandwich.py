@@ -1,4 +1,8 @@
-"""Errors from how the estimate moves with each cluster's weight: robust ones, and those of a survey's design."""
+"""Errors from how the estimate moves with each cluster's weight: robust ones, and those of a survey's design.
+
+If m_g is the estimate's derivative in cluster g's weight, the covariance is the sum of m_g m_g'. That is the sandwich
+H^-1 (sum of s_g s_g') H^-1 of the clusters' scores s_g (Liang and Zeger, 1986).
+"""
 
 import numpy as np
 

@@ -37,7 +37,7 @@ class Basis(NamedTuple):
     scale_unmix: Array
     scale_mix: Array
     effect_unmix: tuple[Array, ...]
-    """The same for each factor's terms, which are not centred: its intercept is a column."""
+    """An `unmix` for each factor's terms, which are not centred: its intercept is a column."""
 
     def log_stretch(self, standard: Params) -> Array:
         """The log scale at the mean row, in the user's units."""

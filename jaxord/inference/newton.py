@@ -1,4 +1,8 @@
-"""Damped Newton ascent, and a verdict on where it stopped."""
+"""Damped Newton ascent, and a verdict on where it stopped.
+
+From x it tries x + t (-H)^-1 g, and halves t until the objective rises. Where -H is not positive definite, its
+eigenvalues are replaced by their sizes (Nocedal and Wright, Numerical Optimization, section 3.4).
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -47,7 +51,7 @@ def maximize(
     """
     eps = epsilon(start)
 
-    def going(state: Ascent) -> Array:
+    def unfinished(state: Ascent) -> Array:
         started_badly = (state.iterations > 0) & ~jnp.isfinite(state.expansion.value)
         # Under separation the gain vanishes while the steps do not: stop soon after.
         done = (state.level_steps > 3) | ((state.level_steps > 0) & _has_settled(state))
@@ -80,7 +84,7 @@ def maximize(
     first = Ascent(
         start, unknown, vector, matrix, jnp.asarray(False), jnp.ones((), start.dtype), zero, zero, vector.sum()
     )
-    return jax.lax.while_loop(going, climb, first)
+    return jax.lax.while_loop(unfinished, climb, first)
 
 
 def factor_information(information: Array) -> tuple[Array, Array]:

@@ -59,7 +59,7 @@ def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[A
 
 
 def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Array, Array]:
-    """The same for the priors that the problem names, as densities in the user's units."""
+    """The normal part and the rest of the priors that the problem names, as densities in the user's units."""
     priors, user = problem.priors, basis.to_user(standard)
     values = jnp.concatenate([user.coef, user.nonparallel.ravel(), user.scale])
     terms: list[tuple[Prior | None, Array]] = [(priors.thresholds, user.thresholds)]

@@ -1,7 +1,7 @@
 """Names the predictors that separate the levels, by linear programming on the host.
 
 The data are separated if some direction in parameter space moves no row's cuts towards it and some
-row's cuts away: the likelihood then rises along that direction for ever.
+row's cuts away: the likelihood then rises along that direction for ever (Konis, 2007).
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""A split Hamiltonian step, for posteriors too far from normal for independent proposals.
+"""A split Hamiltonian step (Shahbaba and others, 2014), for posteriors too far from normal for independent proposals.
 
 In whitened coordinates the normal part of the dynamics is a rotation, which is done exactly; only
 the remainder needs gradients. A nearly normal posterior therefore takes one or two.

@@ -26,7 +26,7 @@ def refit_to_proposals(
     z = gaussian.whiten(positions)
     log_proposal = log_mixture(z, heavy_share)
     weights = _normalized(log_density - log_proposal)
-    # The same points, weighted to the normal whose moments are known, cancel most of the noise.
+    # A control variate: weighted to the normal, whose moments are known, the points show their own noise.
     control = _normalized(-(z * z).sum(1) / 2 - log_proposal)
     refitted = _shift_moments(gaussian, z, weights - control, 1.0)
 

@@ -39,7 +39,7 @@ class Tuning(NamedTuple):
     """A pilot misses the rarest heavy weights. So above this need, small data takes `margin` times the steps."""
     margin: int = 3
 
-    # The same with random effects: sampling:groups, sampling:crossed and test_mixed.py.
+    # When they are kept in a mixed model: sampling:groups, sampling:crossed and test_mixed.py.
     mixed_steps: float = 4
     """The most per draw."""
     mixed_acceptance: float = 0.4

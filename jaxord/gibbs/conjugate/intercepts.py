@@ -1,4 +1,7 @@
-"""The textbook steps for random intercepts and their SDs, given the latent values of a probit model."""
+"""The textbook steps for random intercepts and their SDs, given the latent values of a probit model.
+
+A group of n latent residuals r has the intercept Normal(sum(r) / p, 1 / p), with the precision p = n + 1 / sd^2.
+"""
 
 from collections.abc import Callable
 

@@ -35,7 +35,7 @@ class AugmentedState(NamedTuple):
     params: Params
     """In the user's units."""
     standard: Params
-    """The same, for centred and uncorrelated predictors. Each sweep draws its latent values afresh."""
+    """The parameters for centred and uncorrelated predictors. Each sweep draws its latent values afresh."""
 
 
 class AlbertChib(NamedTuple):

@@ -1,4 +1,8 @@
-"""The textbook step for a cumulative model's thresholds, given the latent values."""
+"""The textbook step for a cumulative model's thresholds, given the latent values.
+
+Under a flat prior, threshold k is uniform between the largest latent value of level k and the least of level k + 1
+(Albert and Chib, 1993).
+"""
 
 import jax
 import jax.numpy as jnp

@@ -1,4 +1,8 @@
-"""The likelihood with the random effects integrated out: adaptive quadrature, or Laplace's approximation."""
+"""The likelihood with the random effects integrated out: adaptive quadrature, or Laplace's approximation.
+
+Laplace's is log p(y | u) - |u|^2 / 2 - log |I + L' Z' W Z L| / 2 at the mode u, where W has the rows' curvatures
+(Pinheiro and Chao, 2006).
+"""
 
 from collections.abc import Callable
 

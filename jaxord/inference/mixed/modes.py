@@ -1,4 +1,8 @@
-"""The conditional modes of the random effects, and the curvature there."""
+"""The conditional modes of the random effects, and the curvature there.
+
+They maximise log p(y | u) - |u|^2 / 2, by Newton's method. The precision is block diagonal in the largest factor,
+which is eliminated first; the other factors share its dense Schur complement.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,8 @@
-"""Adaptive Gauss-Hermite quadrature over each group's effects, and how many nodes it gets."""
+"""Adaptive Gauss-Hermite quadrature over each group's effects, and how many nodes it gets.
+
+With a group's mode m and a root R of its conditional covariance, the integral of f(u) is |R| times that of
+f(m + R z) over z, on which a few nodes suffice (Liu and Pierce, 1994). One node is Laplace's approximation.
+"""
 
 import functools
 import itertools
