@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from jaxord.runtime.tracing import is_concrete, namespace, to_host
 
-_FEW_HELD = 20
+_FEW_HELD = 100
+"""With 30 groups to a site and a rare outcome, Laplace for the sites still put the log-likelihood 0.16 too low."""
 
 
 class Groups(NamedTuple):

@@ -3,10 +3,10 @@
 from jaxord.plots.comparison import cpo
 from jaxord.plots.cutpoints import by_cutpoint
 from jaxord.plots.effects import caterpillar, effects_qq
+from jaxord.plots.fitted_shares import predictive, ratings
 from jaxord.plots.odds import odds_ratios
 from jaxord.plots.parameters import densities, difference
-from jaxord.plots.predictive import predictive, ratings
-from jaxord.plots.residuals import residual_qq, residuals
+from jaxord.plots.residual_checks import residual_qq, residuals
 from jaxord.plots.shares import curves, observed
 
 __all__ = [

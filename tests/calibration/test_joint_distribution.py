@@ -73,7 +73,7 @@ CASES = {
     "crossing curves and scale": (Tiny(link="cloglog", nonparallel=True, scale=True), gibbs.blocked, STEP),
     "equidistant and crossing curves": (
         Tiny(link="logit", nonparallel=True, scale=True, thresholds="equidistant"),
-        gibbs.blocked,
+        jax.jit(gibbs.blocked),  # traced, it always has the coordinates for several modes
         STEP,
     ),
     "adjacent, random slope and scale": (Tiny("adjacent", "logit", 1, "slope", scale=True), gibbs.blocked, STEP),
@@ -87,7 +87,7 @@ def largest_z(name, chains):
     (model, build, step), rng = CASES[name], np.random.default_rng(0)
     marker = (np.arange(ROWS, dtype=np.int32) * 7 // 5) % (len(model.centers) + 1)
     # A sequential model's conjugate step holds the numbers at risk, so it too must be built for each data set.
-    rebuilt = (build is gibbs.blocked and not model.factors) or name == "sequential: albert-chib"
+    rebuilt = (build is gibbs.blocked and not (model.factors or model.scale)) or name == "sequential: albert-chib"
     leaves, structure = jax.tree.flatten(None if rebuilt else build(model.problem(marker)))
 
     @jax.jit

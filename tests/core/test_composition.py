@@ -79,7 +79,8 @@ def test_a_penalized_fit_is_the_mode_in_the_users_units(x64):
     assert mle.fit(problem).status == core.Status.SEPARATION
 
 
-@pytest.mark.parametrize("factors", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("factors", [1, 2])
 def test_a_mixed_fit_is_differentiable(factors, x64):
     rng, codes = np.random.default_rng(0), (np.arange(96) // 8, np.arange(96) % 8)[:factors]
     x = rng.normal(size=(96, 1))

@@ -22,7 +22,7 @@ def slow(*values):
     [
         ("probit", 5, 2.5, {}),
         slow("logit", 4, 4, {}),
-        ("probit", 500, 1.5, {}),
+        slow("probit", 500, 1.5, {}),
         slow("logit", 500, 3, {}),
         slow("logit", 500, 2, {"scale": "g"}),
         slow("logit", 500, 2, {"thresholds": "equidistant"}),

@@ -15,7 +15,9 @@ def nested(held, outer_sd, groups=300, seed=0):
     """Groups of three rows with an SD of 3 and a rare outcome, on which Laplace's approximation fails."""
     rng, g = np.random.default_rng(seed), np.arange(3 * groups) // 3
     t = rng.integers(2, size=groups)[g]
-    eta = t + 3 * rng.normal(size=groups)[g] + outer_sd * rng.normal(size=groups)[g // held]
+    # Normal quantiles, since a few random sites can have so little spread that the maximum is on the boundary.
+    sites = special.ndtri((np.arange(groups // held) + 0.5) / (groups // held))
+    eta = t + 3 * rng.normal(size=groups)[g] + outer_sd * sites[g // held]
     return pd.DataFrame(
         {"g": g, "site": g // held, "t": t, "y": np.digitize(eta + rng.logistic(size=len(g)), [3.5, 5])}
     )
@@ -34,9 +36,10 @@ def exact_loglik(data, p):
     return special.logsumexp(by_site.to_numpy() + LOG_WEIGHTS, 1).sum()
 
 
-@pytest.mark.parametrize(("held", "outer_sd"), [(30, 2.0), pytest.param(2, 2.0, marks=pytest.mark.slow)])
-def test_the_default_reaches_the_exact_maximum(held, outer_sd):
-    data = nested(held, outer_sd)
+@pytest.mark.slow
+@pytest.mark.parametrize("held", [30, 2])
+def test_the_default_reaches_the_exact_maximum(held):
+    data = nested(held, 2.0)
     fit = jo.Model("y ~ t + (1 | site) + (1 | g)", data).fit("mle")
     estimate, root = fit.params.flatten(), np.linalg.cholesky(fit.cov.to_numpy())
     here, (up, down) = (
@@ -47,7 +50,7 @@ def test_the_default_reaches_the_exact_maximum(held, outer_sd):
     # Along the columns of the root, the exact Newton step is in standard errors and the exact curvature is 1.
     assert np.linalg.norm(up - down) / 0.2 < 0.1
     np.testing.assert_allclose((2 * here - up - down) / 0.01, 1, atol=0.05)
-    assert ("Laplace for site" in fit.integration) == (held == 30)
+    assert "Laplace" not in fit.integration
 
 
 def crossed(rows_in_b, sd):

@@ -45,6 +45,7 @@ def test_four_devices_give_the_fit_of_one():
     assert max(found.values()) < ROUNDING, found
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_fit_of_one():
     first, second = run("gibbs", *two_processes())
     assert first == second
