@@ -16,6 +16,7 @@ import pandas as pd
 import jaxord as jo
 
 MINERS = jo.datasets.pneumo()
+FORMULA = "counts(normal, mild, severe) ~ exposure"
 GROUP_SIZES = MINERS[["normal", "mild", "severe"]].sum(axis=1)
 MEAN = np.average(MINERS.exposure, weights=GROUP_SIZES)
 SD = np.sqrt(np.average((MINERS.exposure - MEAN) ** 2, weights=GROUP_SIZES))
@@ -28,12 +29,12 @@ METHODS = {
     # Its thresholds creep, so it needs far more sweeps for the same precision.
     "albert-chib": {"draws": 1_500, "thin": 20, "warmup": 3_000},
     "nuts": {"draws": 2_500},
-    "mle": {},
+    "mle": {"penalized": False},
 }
 
 
 def probit(**options):
-    return jo.Model("counts(normal, mild, severe) ~ exposure", MINERS, link="probit", priors=PRIORS, **options)
+    return jo.Model(FORMULA, MINERS, link="probit", priors=PRIORS, **options)
 
 
 def show(title, table, digits=4):
@@ -92,13 +93,12 @@ def report_conclusion(fits):
     stages = fits["stage-specific sequential"]
     probability = stages["gibbs"].derive(lambda p: p[ONSET] > p[PROGRESSION]).estimate.item()
     sequential = jo.lr_test(fits["parallel sequential"]["mle"], stages["mle"])
-    cumulative = jo.lr_test(fits["cumulative"]["mle"], probit(nonparallel=True).fit("mle"))
+    cumulative = jo.lr_test(fits["cumulative"]["mle"], probit(nonparallel=True).fit("mle", **METHODS["mle"]))
 
     # What the stage slopes would be if the cumulative model were exactly true.
     expected = fits["cumulative"]["mle"].predict_proba().mul(GROUP_SIZES, axis=0).join(MINERS.exposure)
-    implied = jo.Model(
-        "counts(normal, mild, severe) ~ exposure", expected, family="sequential", link="probit", nonparallel=True
-    ).fit("mle")
+    stage_specific = {"family": "sequential", "link": "probit", "nonparallel": True}
+    implied = jo.Model(FORMULA, expected, weights=jo.Counts(), **stage_specific).fit("mle")
     implied_slopes, slopes = per_sd(implied).estimate, per_sd(stages["mle"]).estimate
     gap = jo.compare({name: fits[name]["gibbs"] for name in ("cumulative", "stage-specific sequential")}).iloc[-1]
 

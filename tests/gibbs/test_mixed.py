@@ -80,7 +80,7 @@ def test_albert_chib_agrees_on_crossed_intercepts_in_a_sequential_model():
 def test_terms_that_the_data_cannot_see_keep_their_prior():
     data = simulated(6, 6, 1).assign(z=lambda d: d.x**2, n=1e-9)
     priors = {"sd": jo.priors.HalfNormal([1, 2, 3]), "corr": jo.priors.LKJ(1.5), "thresholds": jo.priors.Normal(0, 1)}
-    fit = jo.Model("y ~ (x + z | g)", data, weights="n", priors=priors).fit(draws=10_000)
+    fit = jo.Model("y ~ (x + z | g)", data, weights=jo.Counts("n"), priors=priors).fit(draws=10_000)
     exact = [stats.halfnorm(0, sd) for sd in (1, 2, 3)] + [stats.beta(2, 2, -1, 2)] * 3
     for name, prior in zip(fit.draws.columns[3:], exact, strict=True):
         summary = {"mean": prior.mean(), "sd": prior.std(), "q025": prior.ppf(0.025), "q975": prior.ppf(0.975)}
