@@ -28,8 +28,8 @@ benchmark: .venv/.installed
 
 # In the Python given, which needs a JAX for the GPU, numpyro, pandas, pytest and mpmath, but not ArviZ.
 gpu:
-	$(PYTHON) -m pytest tests/distributions/test_distribution.py tests/distributions/test_tails.py tests/distributions/test_marginalize.py \
-		tests/calibration/test_joint_distribution.py -m "slow or not slow"
+	$(PYTHON) -m pytest tests/distributions/test_distribution.py tests/distributions/test_tails.py \
+		tests/distributions/test_marginalize.py tests/calibration/test_joint_distribution.py -m "slow or not slow"
 	$(PYTHON) -m benchmarks arrays
 	$(PYTHON) -m benchmarks arrays:survey --chains 256
 
