@@ -113,6 +113,7 @@ def test_a_scale_model_matches_quadrature_under_priors_in_the_users_units():
         oracle.assert_mean(np.square(oracle.chains_of(fit, name) - exact["mean"]), exact["sd"] ** 2, name)
 
 
+@pytest.mark.slow
 def test_the_prior_alone_has_the_stated_distributions():
     priors = {"x": Normal(0.3, 0.2), "thresholds": Dirichlet([2, 1, 3]), "scale": Normal(0, 0.3), "sd": HalfNormal(2)}
     data = DOZEN.assign(x=DOZEN.x - 6.5, h=np.arange(12) // 3)

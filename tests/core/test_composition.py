@@ -49,6 +49,7 @@ def assert_gradient_matches_differences(function, *point, rtol):
         assert np.vdot(gradient, step) == pytest.approx(float(ends[0] - ends[1]) / 2, rel=rtol), f"argument {i}"
 
 
+@pytest.mark.slow
 def test_mle_is_differentiable_in_data_weights_and_priors(x64):
     x, y = simulate(0, 60)
 

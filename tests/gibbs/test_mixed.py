@@ -120,7 +120,8 @@ def test_default_priors_stay_near_maximum_likelihood_under_large_effects():
     assert abs(posterior.estimate - best.estimate) < 0.35 * posterior.sd
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + (1 | top)", pytest.param("y ~ x + (1 | top/g)", marks=slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("formula", ["y ~ x + (1 | top)", "y ~ x + (1 | top/g)"])
 def test_leaving_out_a_group_matches_a_refit_without_it(formula):
     data = simulated(45, 3, 0.8)
     priors = {"coef": jo.priors.Normal(0, 2), "thresholds": jo.priors.Normal(0, 3), "sd": jo.priors.HalfNormal(1)}

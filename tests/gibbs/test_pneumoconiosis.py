@@ -44,6 +44,7 @@ def test_cumulative(method):
     assert_lpml(fit, exact["lpml"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", SETTINGS)
 def test_sequential(method):
     fit = fit_probit(method, jo.priors.Normal(0, 10), family="sequential", nonparallel=True)

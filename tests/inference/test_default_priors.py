@@ -155,7 +155,8 @@ def test_a_skewed_predictors_origin_and_a_reference_level_do_not_matter():
     np.testing.assert_allclose(first.rows.typical, second.rows.typical, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("rows", "levels"), [(60, 101), slow(100, 400)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "levels"), [(60, 101), (100, 400)])
 def test_empty_levels_of_a_long_scale_leave_the_slope_alone(rows, levels, report):
     rng, shifts = np.random.default_rng(0), []
     for _ in range(4):

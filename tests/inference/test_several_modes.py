@@ -34,6 +34,7 @@ def test_mle_finds_the_highest_cauchit_mode(rows, slopes):
     assert fit.loglik == pytest.approx(max(low, high), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_highest_mode_is_found_under_vmap_and_with_random_effects(x64):
     X, y = with_outliers(4000)
     batch = jax.vmap(lambda y: jo.mle.fit(jo.core.Problem(X, y, 2, link="cauchit")))(np.stack([y, 1 - y]))
