@@ -120,7 +120,7 @@ class ModelFrame:
     def nonparallel_names(self) -> list[str]:
         return [name for name, varies in zip(self.design.names, self.varies, strict=True) if varies]
 
-    @property
+    @cached_property
     def axis_labels(self) -> dict[str, list[str]]:
         """Along the axes that the blocks of parameters have."""
         return {

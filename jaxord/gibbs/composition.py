@@ -92,7 +92,7 @@ class Sweep:
 
     def kernel_at(self, own: Any) -> Blocked:
         kernel, current = self.kernel, self.problem_at(own)
-        fixed = kernel.posterior if isinstance(kernel.posterior, Posterior) else kernel.posterior.fixed
+        fixed = kernel.posterior.fixed
         # The default on the thresholds stays as it was set up: centred on the starting offset.
         priors = evolve(current.priors, thresholds=current.priors.thresholds or fixed.problem.priors.thresholds)
         change = current.rows.offset - self.problem.rows.offset

@@ -125,7 +125,7 @@ def variances(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, 
     """
     if any(factor.terms > 1 or factor.size < 2 for factor in sweep.problem.factors):
         raise InputError("steps.variances needs factors of one term and two groups or more; use steps.collapsed.")
-    problem, basis, _ = _fixed_posterior(sweep, state)
+    problem, basis, _ = sweep.kernel_at(state.own).posterior.fixed
     standard, params, infos = basis.to_standard(state.params), state.params, []
     keys = jax.random.split(key, _num_factors("variances", sweep))
     units = jnp.concatenate([matrix[0] for matrix in basis.effect_maps(problem, standard)])
@@ -201,11 +201,6 @@ def _collapsed(key: Array, sweep: Sweep, state: SweepState, count: int) -> tuple
     return SweepState(moved.params, state.own), info
 
 
-def _fixed_posterior(sweep: Sweep, state: SweepState) -> Posterior:
-    posterior = sweep.kernel_at(state.own).posterior
-    return posterior if isinstance(posterior, Posterior) else posterior.fixed
-
-
 def _augmented(name: str, sweep: Sweep, state: SweepState) -> tuple[Posterior, Params, Array]:
     """The posterior, the parameters and the latent values, in standard predictors."""
     check_conjugate(sweep.problem, _refusal(name))
@@ -213,7 +208,7 @@ def _augmented(name: str, sweep: Sweep, state: SweepState) -> tuple[Posterior, P
         raise InputError(
             f"steps.{name} needs fresh latent values: put steps.latent before it, after any collapsed step."
         )
-    posterior = _fixed_posterior(sweep, state)
+    posterior = sweep.kernel_at(state.own).posterior.fixed
     params = with_fixed(state.params, posterior.basis.to_standard(state.params))
     shift = linear_predictor(posterior.problem.rows, params)
     shift -= linear_predictor(sweep.problem_at(state.own).rows, state.params)

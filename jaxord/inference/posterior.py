@@ -54,6 +54,11 @@ class Posterior(NamedTuple):
     basis: Basis
     coordinates: Coordinates
 
+    @property
+    def fixed(self) -> "Posterior":
+        """As in a mixed model: the part for the fixed parameters, which here is all of it."""
+        return self
+
     def standard_params(self, position: Array) -> Params:
         return self.coordinates.to_params(self.problem, position)[0]
 
