@@ -12,6 +12,7 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows, pad_rows
 from jaxord.distributions.ordinal import look_up
+from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.sharding import devices_along, on_each_device
 from jaxord.runtime.tracing import sum_by_scan
 from jaxord.runtime.workarounds import computed_once
@@ -115,7 +116,7 @@ def _blocks(rows: Rows, block: int) -> Rows:
 
 def block_size(cells_per_row: int) -> int:
     """How many rows to take at once when each needs this many temporary values."""
-    cells = 1 << 16 if jax.default_backend() == "cpu" else 1 << 26
+    cells = 1 << 16 if on_cpu() else 1 << 26
     return max(cells // cells_per_row, 64)
 
 

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxord.distributions.logarithms import log
+from jaxord.runtime.devices import on_cpu
 
 T = TypeVar("T")
 _SHORT = 32
@@ -32,7 +33,7 @@ def vectorized(function: Callable[..., T], *arrays: Array) -> T:
     XLA's CPU code vectorises the last axis alone, so a loop over a short one is up to ten times faster.
     """
     shape = jnp.broadcast_shapes(*map(jnp.shape, arrays))
-    if len(shape) < 2 or not 1 < shape[-1] <= _SHORT or jax.default_backend() != "cpu":
+    if len(shape) < 2 or not 1 < shape[-1] <= _SHORT or not on_cpu():
         return function(*arrays)
     turned = [jnp.moveaxis(jnp.broadcast_to(array, shape), -1, 0) for array in arrays]
     result: T = jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), jax.lax.map(lambda each: function(*each), turned))

@@ -12,6 +12,7 @@ from jax import Array
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
+from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import is_eager, to_host
 
@@ -44,10 +45,10 @@ class Pace(NamedTuple):
     @staticmethod
     def of(problem: Problem, chains: int, passes_per_draw: float, batched: bool = False) -> "Pace":
         """`batched` says that a whole chunk is evaluated at once, not step by step."""
-        on_cpu, cost = jax.default_backend() == "cpu", pass_cost(problem)
-        fits = (1 << 23 if on_cpu else 1 << 30) / (chains * passes_per_draw * cost)
+        cost = pass_cost(problem)
+        fits = (1 << 23 if on_cpu() else 1 << 30) / (chains * passes_per_draw * cost)
         # A batch reads the rows once, however long it is.
-        lengths = (1000, 250, 125, 50, 25) if batched else (1000, 250, 125, 50, 25, 10, 5)[on_cpu:]
+        lengths = (1000, 250, 125, 50, 25) if batched else (1000, 250, 125, 50, 25, 10, 5)[on_cpu() :]
         length = next((n for n in lengths if n <= fits), lengths[-1])
         # A small step is mostly overhead, which chains share only if they are vmapped together.
         return Pace(length, most_lanes(problem, chains, chains if batched else chains * cost // _LEAST_LANE_ROWS))
@@ -55,7 +56,7 @@ class Pace(NamedTuple):
 
 def most_lanes(problem: Problem, chains: int, limit: int = _MOST_LANES) -> int:
     """An accelerator or a mesh shares out the work by itself."""
-    if jax.default_backend() != "cpu" or problem.mesh is not None:
+    if not on_cpu() or problem.mesh is not None:
         return 1
     return max(n for n in range(1, min(max(limit, 1), _MOST_LANES) + 1) if chains % n == 0)
 

@@ -21,6 +21,7 @@ from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows
 from jaxord.distributions.families import RowDerivatives
 from jaxord.distributions.ordinal import look_up
+from jaxord.runtime.devices import on_cpu
 
 # Up to this many cuts, a product with indicators beats a scatter.
 _FEW_CUTS = 12
@@ -63,7 +64,7 @@ def cut_design(rows: Rows) -> Array:
 def _by_cut(cut: Array | None, values: Array, columns: Array, cuts: int) -> Array:
     """(cuts, r): the sum over rows of (rows, m) `values` times (rows, r) `columns`, for each cut."""
     if cut is not None:
-        if cuts > _FEW_CUTS and jax.default_backend() == "cpu":
+        if cuts > _FEW_CUTS and on_cpu():
             return jnp.zeros((cuts, columns.shape[1]), values.dtype).at[cut].add(values[..., None] * columns[:, None])
         index = jnp.arange(cuts, dtype=cut.dtype)
         parts = (jnp.where(cut[:, j, None] == index, values[:, j, None], 0) for j in range(cut.shape[1]))

@@ -14,6 +14,7 @@ from jaxord.errors import InputError, check_count
 from jaxord.inference.chains import Chunk, Pace, Plan, Progress, most_lanes, run_chunks
 from jaxord.nuts.whitened import Whitened
 from jaxord.runtime.compilation import compiled, sized_for
+from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.sharding import check_chains, devices_along, distribute
 from jaxord.runtime.tracing import check_key, to_device
 
@@ -139,6 +140,6 @@ def _chunk(target: Whitened, states: Any, settings: _Settings, length: int) -> A
 
     # Under `vmap` every chain waits for the longest tree, which only an accelerator can afford.
     mesh = target.posterior.problem.mesh
-    if jax.default_backend() == "cpu" and devices_along(mesh, "chains") == 1:
+    if on_cpu() and devices_along(mesh, "chains") == 1:
         return jax.lax.map(chain, states)
     return jax.vmap(chain)(distribute(mesh, "chains", states))

@@ -9,12 +9,13 @@ from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar, cast
 
 import jax
-import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
+from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.programs import Program, kept_program
+from jaxord.runtime.signatures import Signature
 from jaxord.runtime.tracing import is_eager
-from jaxord.runtime.workarounds import HAS_OLDER_EMITTERS, needs_narrow_vectors, without_deadlock
+from jaxord.runtime.workarounds import HAS_OLDER_EMITTERS, may_deadlock, needs_narrow_vectors, run_alone
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,7 +42,7 @@ def sized_for(evaluations: float, loop: bool = False) -> Iterator[None]:
     The choice rests on that alone, never on what ran before, so a seed always gives the same bits.
     """
     effort = "brief loop" if loop else "brief"
-    small = evaluations <= (1e7 if loop else 2e6) and effort in _OPTIONS and jax.default_backend() == "cpu"
+    small = evaluations <= (1e7 if loop else 2e6) and effort in _OPTIONS and on_cpu()
     token = _effort.set(effort if small else "tuned")
     try:
         yield
@@ -58,13 +59,12 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
             given = parameters.bind(*args, **kwargs).arguments
-            fixed = tuple((name, given.pop(name)) for name in static if name in given)
-            leaves, structure = jax.tree.flatten(given)
-            shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
+            fixed = {name: given.pop(name) for name in static if name in given}
             # JAX takes compiler options only from the outermost `jit`.
-            effort = _effort.get() if is_eager(leaves) else None
-            signature: Any = (function, fixed, effort, structure, shapes, jax.dtypes.canonicalize_dtype(float))
-            return cast(T, kept_program(signature, lambda: _program(function, dict(fixed), effort, given))(**given))
+            effort = _effort.get() if is_eager(given) and not jax.config.values["jax_disable_jit"] else None
+            signature = Signature.of(function, fixed, given, effort)
+            program = kept_program(signature, lambda: _program(function, fixed, effort, given))
+            return cast(T, run_alone(program.function, given) if program.alone else program.function(**given))
 
         return call
 
@@ -80,12 +80,22 @@ def _program(function: Callable[..., Any], fixed: dict[str, Any], effort: str | 
 
     exactly.__name__ = function.__name__
     if effort is None:
-        return Program(jax.jit(exactly), steps=0)
-    jitted = jax.jit(exactly, compiler_options=_OPTIONS["wide" if effort == "tuned" else effort])
-    steps = list(_steps(jitted.trace(**given).jaxpr.jaxpr))
-    if effort == "tuned" and needs_narrow_vectors(steps):
-        jitted = jax.jit(exactly, compiler_options=_OPTIONS["tuned"])
-    return Program(without_deadlock(jitted, steps), len(steps))
+        return Program(jax.jit(exactly))
+    traced = jax.jit(exactly).trace(**given)
+    steps = list(_steps(traced.jaxpr.jaxpr))
+    options = _OPTIONS["wide" if effort == "tuned" and not needs_narrow_vectors(steps) else effort]
+    return Program(_compile(traced.lower(), options if on_cpu() else {}), len(steps), may_deadlock(steps))
+
+
+def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
+    """The options only save time, so one that XLA no longer knows is left out."""
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        known = {name: value for name, value in options.items() if name not in str(error)}
+        if known == options:
+            raise
+        return _compile(lowered, known)
 
 
 def _steps(program: Jaxpr) -> Iterator[JaxprEqn]:

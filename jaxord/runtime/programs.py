@@ -1,13 +1,22 @@
-"""The compiled programs that jaxord keeps: only the most recently used, up to a total size.
+"""The compiled programs that jaxord keeps: the most recently used in memory, and many more on disk.
 
 Each of a program's kernels takes memory maps, and Linux aborts a process at about 65,000 of them. Every program here
 has a function of its own, and JAX frees a function's compiled code along with it. The caller's programs are untouched.
 """
 
+import contextlib
+import pickle
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+from jaxord.runtime import cache
+from jaxord.runtime.devices import default_device
+from jaxord.runtime.signatures import Signature
+from jaxord.runtime.workarounds import link_lapack
 
 MOST_PROGRAMS = 128
 MOST_STEPS = 100_000
@@ -15,19 +24,57 @@ MOST_STEPS = 100_000
 
 
 class Program(NamedTuple):
-    function: Callable[..., Any]
-    steps: int
+    function: Any
+    steps: int = 0
+    alone: bool = False
+    """Whether it must not run beside another such program."""
 
 
-_kept: OrderedDict[Hashable, Program] = OrderedDict()
-_lock = threading.RLock()
+class _Slot:
+    """Threads that want the same program wait for the one that makes it. Different ones are made side by side."""
+
+    def __init__(self) -> None:
+        self.lock, self.program = threading.RLock(), Program(None)
 
 
-def kept_program(signature: Hashable, make: Callable[[], Program]) -> Callable[..., Any]:
-    with _lock:  # or each thread would trace the same program
-        if signature not in _kept:
-            _kept[signature] = make()
-            while len(_kept) > 1 and (len(_kept) > MOST_PROGRAMS or sum(p.steps for p in _kept.values()) > MOST_STEPS):
-                _kept.popitem(last=False)
+_kept: OrderedDict[Signature, _Slot] = OrderedDict()
+_lock = threading.Lock()
+
+
+def kept_program(signature: Signature, make: Callable[[], Program]) -> Program:
+    with _lock:
+        slot = _kept.get(signature) or _kept.setdefault(signature, _Slot())
         _kept.move_to_end(signature)
-        return _kept[signature].function
+    with slot.lock:
+        if slot.program.function is None:
+            slot.program = make() if signature.effort is None else _through_disk(signature, make)
+            _forget_oldest()
+        return slot.program
+
+
+def _forget_oldest() -> None:
+    with _lock:
+        while len(_kept) > MOST_PROGRAMS or (
+            len(_kept) > 1 and sum(slot.program.steps for slot in _kept.values()) > MOST_STEPS
+        ):
+            _kept.popitem(last=False)
+
+
+def _through_disk(signature: Signature, make: Callable[[], Program]) -> Program:
+    """Whatever JAX raises as it saves or loads a program only means that the program is compiled."""
+    if cache.folder() is None or (name := signature.name()) is None:
+        return make()
+    if (contents := cache.read(name)) is not None:
+        with contextlib.suppress(Exception):
+            return _load(contents)
+    program = make()
+    with contextlib.suppress(Exception):
+        cache.write(name, pickle.dumps(program._replace(function=serialize(program.function))))
+    return program
+
+
+def _load(contents: bytes) -> Program:
+    saved: Program = pickle.loads(contents)
+    code, inputs, outputs = saved.function
+    link_lapack(device := default_device())
+    return saved._replace(function=deserialize_and_load(code, inputs, outputs, device.client, [device]))

@@ -1,6 +1,5 @@
 """Independent pieces of work on all cores. NumPy and compiled JAX code both release the interpreter's lock."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,8 @@ from typing import TypeVar
 
 import jax
 
+from jaxord.runtime.devices import usable_cores
+
 Item = TypeVar("Item")
 T = TypeVar("T")
 
@@ -20,7 +21,7 @@ _SETTINGS = ("enable_x64", "default_device", "threefry_partitionable", "default_
 
 def on_all_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
     """The results in order, under the caller's JAX settings. Items are made only a little ahead of their use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     remaining = iter(items)
     first = list(islice(remaining, 2))
     if cores == 1 or len(first) < 2:

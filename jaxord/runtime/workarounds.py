@@ -3,6 +3,7 @@
 They were found by measurement, and no upstream report of any of them is known.
 """
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
@@ -11,6 +12,9 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax.extend.core import JaxprEqn
+from jaxlib.xla_client import get_topology_for_devices
+
+from jaxord.runtime.devices import on_cpu
 
 T = TypeVar("T")
 
@@ -26,7 +30,7 @@ def has_scalar_logarithms(dtype: Any) -> bool:
 
     Delete it, and the series in `distributions/logarithms.py`, once JAX 0.12 is required.
     """
-    return jax.__version_info__ < (0, 12) and dtype == jnp.float64 and jax.default_backend() == "cpu"
+    return jax.__version_info__ < (0, 12) and dtype == jnp.float64 and on_cpu()
 
 
 def needs_narrow_vectors(steps: Sequence[JaxprEqn]) -> bool:
@@ -41,7 +45,7 @@ def computed_once(values: T) -> T:
     is required, this is `optimization_barrier`.
     """
     kept: T
-    if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu":
+    if jax.__version_info__ >= (0, 12) or not on_cpu():
         kept = jax.lax.optimization_barrier(values)
     else:
         always = jax.lax.optimization_barrier(True)
@@ -54,22 +58,36 @@ UNSHARED_WORK = 100_000
 _sharing_threads = threading.Lock()
 
 
-def without_deadlock(program: Callable[..., Any], steps: Sequence[JaxprEqn]) -> Callable[..., Any]:
+def may_deadlock(steps: Sequence[JaxprEqn]) -> bool:
     """On a CPU, a large batch of factorisations is shared among XLA's threads, while one of those waits for it.
 
     If every thread is the one that waits, the process hangs, as was seen on JAX 0.10.2. So such programs run one at a
     time. Delete it once the oldest JAX required no longer blocks a thread of the pool on such a batch.
     """
+    return any(map(_waits_for_threads, steps))
 
-    def alone(**arguments: Any) -> Any:
-        with _sharing_threads:
-            return jax.block_until_ready(program(**arguments))
 
-    return alone if any(map(_waits_for_threads, steps)) else program
+def run_alone(program: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    with _sharing_threads:
+        return jax.block_until_ready(program(**arguments))
 
 
 def _waits_for_threads(step: JaxprEqn) -> bool:
-    if step.primitive.name not in ("cholesky", "eigh", "lu", "triangular_solve") or jax.default_backend() != "cpu":
+    if step.primitive.name not in ("cholesky", "eigh", "lu", "triangular_solve") or not on_cpu():
         return False
     *batch, size, _ = step.invars[0].aval.shape  # type: ignore[attr-defined]
     return math.prod(batch) > 1 and bool(math.prod(batch) * size**3 > UNSHARED_WORK)
+
+
+@functools.cache
+def link_lapack(device: Any) -> None:
+    """JAX looks up LAPACK's routines when it first lowers one, and a loaded program would crash without them.
+
+    Delete it once `deserialize_and_load` does that itself.
+    """
+    jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((2, 2), jnp.float32))
+
+
+def processor_of(device: Any) -> int:
+    """The fingerprint by which JAX's own cache tells machines apart. Use a public call, once there is one."""
+    return int(get_topology_for_devices([device]).fingerprint())
