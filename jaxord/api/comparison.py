@@ -19,7 +19,7 @@ from jaxord.fitting.runs import Maximized
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.variances import random_nesting
 from jaxord.uncertainty.blocks import Floats
-from jaxord.uncertainty.diagnostics import array_stats
+from jaxord.uncertainty.chain_statistics import mcse_mean
 
 _FALSE_ALARMS = 0.001
 _LEAST_ESS_TO_TELL = 100
@@ -205,5 +205,4 @@ def _statistics(flat: Floats, cuts: Floats) -> tuple[Floats, Floats]:
     lower, upper = cuts[:, :, None, None]
     # Absolute deviations, unlike squares, have a usable error when the tails are heavy.
     series = np.stack([values, np.abs(values - (lower + upper) / 2), values > lower, values > upper])
-    with np.errstate(all="ignore"):
-        return series.mean((2, 3)), array_stats().mcse(series, method="mean")
+    return series.mean((2, 3)), mcse_mean(series)

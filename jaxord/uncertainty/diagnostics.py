@@ -1,4 +1,4 @@
-"""Whether chains have converged. The statistics are ArviZ's: rank-normalised R-hat, bulk and tail ESS."""
+"""Whether chains have converged, by rank-normalised R-hat and by bulk and tail ESS."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxord.errors import FitError, listing, warn
 from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.chain_statistics import ess_bulk, ess_mean, ess_tail, r_hat
 from jaxord.uncertainty.intervals import standard_quantile, tail_shares
 
 LEAST_ESS = 400
@@ -15,31 +16,17 @@ MOST_R_HAT = 1.02
 _BATCHES, _MOST_SAMPLED = 40, 128
 
 
-def array_stats() -> Any:
-    from arviz_stats.base import array_stats  # takes a second to import, which a plain fit can skip
-
-    return array_stats
-
-
 def convergence_table(flat: Floats, names: Sequence[str]) -> pd.DataFrame:
     """From (chains, draws, parameters). A single chain's R-hat compares its halves."""
-    stats, values = array_stats(), np.ascontiguousarray(np.moveaxis(flat, 2, 0))
-    half = values.shape[-1] // 2
-    split = values if len(flat) > 1 else values[:, 0, : 2 * half].reshape(len(values), 2, half)
-    with np.errstate(all="ignore"):
-        columns = {
-            "ess_bulk": stats.ess(values, method="bulk"),
-            "ess_tail": stats.ess(values, method="tail", prob=(0.05, 0.95)),
-            "r_hat": stats.rhat(split),
-        }
+    values = np.moveaxis(flat, 2, 0)
+    columns = {"ess_bulk": ess_bulk(values), "ess_tail": ess_tail(values), "r_hat": r_hat(values)}
     return pd.DataFrame(columns, index=list(names))
 
 
 def probability_table(events: Floats, prob: float) -> Floats:
     """From (events, chains, draws) zeros and ones: the share, its Monte Carlo error, and Wilson's interval for that."""
     share, count = events.mean((1, 2)), events[0].size
-    with np.errstate(all="ignore"):
-        size = np.fmin(array_stats().ess(np.asarray(events, float), method="mean"), count)
+    size = np.fmin(ess_mean(events), count)
     z = standard_quantile(tail_shares(prob)[1], None)
     variance, shrink = share * (1 - share) / size, 1 + z * z / size
     center, reach = (share + z * z / (2 * size)) / shrink, z * np.sqrt(variance + (z / (2 * size)) ** 2) / shrink
@@ -55,14 +42,13 @@ def relative_efficiency(flat: Floats) -> float:
     """As ArviZ takes it for LOO: the draws' mean effective share, over the parameters or a sample of them."""
     if len(flat) == 1:
         return 1.0
-    values = np.ascontiguousarray(np.moveaxis(flat[..., :: -(-flat.shape[-1] // _MOST_SAMPLED)], 2, 0))
-    with np.errstate(all="ignore"):
-        return float(np.nanmean(array_stats().ess(values, method="mean")) / values[0].size)
+    values = np.moveaxis(flat[..., :: -(-flat.shape[-1] // _MOST_SAMPLED)], 2, 0)
+    return float(np.nanmean(ess_mean(values)) / values[0].size)
 
 
 def unconverged(flat: Floats, names: Sequence[str]) -> pd.DataFrame:
     """The worst few parameters that fail, worst first. A NaN statistic fails."""
-    # ArviZ can take longer than the sampling, so it sees only what a rough ESS leaves in doubt.
+    # Ranking every draw can take longer than the sampling, so it is kept for what a rough ESS leaves in doubt.
     rough = _batch_means_ess(flat)
     doubtful = [j for j in np.argsort(rough)[:12] if rough[j] < 3 * LEAST_ESS]
     if not doubtful:
