@@ -12,6 +12,7 @@ from jaxord.core.priors import Flat
 from jaxord.core.status import Status
 from jaxord.errors import FitError, InputError, listing, warn
 from jaxord.frames import ModelFrame
+from jaxord.mle.separation import sample_overlaps, separating_columns
 from jaxord.runtime.tracing import to_host
 
 # Past this many slopes, a Newton fit rules out separation faster than a linear program.
@@ -124,8 +125,11 @@ def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
     flat_scales = {name for name in frame.scale_names if isinstance(own.get(name, priors.scale), Flat)}
     if flat_scales and flat_scales & set(names := _vanishing_scales(frame, to_host(mle.fit(frame.merged[0])))):
         raise FitError(f"{_scale_failure(names)}, so a flat prior gives an improper posterior. Use a proper one.")
-    overlap = problem.num_slopes > _MANY_SLOPES and mle.fit(frame.merged[0].with_factors(())).converged
-    columns, uninformed = ([], []) if overlap else (_separating_columns(frame), _uninformed(frame))
+    merged = frame.merged[0]
+    overlap = not problem.num_slopes or sample_overlaps(merged)
+    if not overlap and problem.num_slopes > _MANY_SLOPES and mle.fit(merged.with_factors(())).converged:
+        return
+    columns, uninformed = [] if overlap else _separating_columns(frame), _uninformed(frame)
     if not columns + uninformed:
         return
 
@@ -141,8 +145,6 @@ def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
 
 
 def _separating_columns(frame: ModelFrame) -> list[str]:
-    from jaxord.mle.separation import separating_columns  # scipy.optimize is slow to import
-
     names = frame.parallel_names + frame.nonparallel_names
     return [names[j] for j in separating_columns(frame.merged[0])] if names else []
 

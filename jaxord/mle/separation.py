@@ -2,6 +2,7 @@
 
 The data are separated if some direction in parameter space moves no row's cuts towards it and some
 row's cuts away: the likelihood then rises along that direction for ever (Konis, 2007).
+Most data overlap, and a few Newton steps on a sample of the rows prove that far sooner than a linear program.
 """
 
 from typing import Any
@@ -10,19 +11,21 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import linprog
 
 from jaxord.core.problem import Problem
 from jaxord.core.structure import span
+from jaxord.runtime.blas import blas_for
 from jaxord.runtime.tracing import evolve
 
 _TOLERANCE = 1e-6
-_SAMPLE_ROWS = 10_000
+_SAMPLE_ROWS = (1_000, 10_000)
+_FEW_ROWS, _MOST_LEVELS = 10, 8
+_NEWTON_STEPS, _MOST_NEWTON_COLUMNS = 15, 2_000
 
 
 def separating_columns(problem: Problem) -> list[int]:
     """The columns of [X, nonparallel] that take part in separation; none if the data overlap."""
-    if _sample_overlaps(problem):
+    if sample_overlaps(problem):
         return []
     constraints = _Constraints(problem)
     found: list[int] = []
@@ -32,19 +35,62 @@ def separating_columns(problem: Problem) -> list[int]:
     return sorted(found)
 
 
-def _sample_overlaps(problem: Problem) -> bool:
-    """If a sample of the rows leaves no direction free, the others cannot free one."""
-    used, wanted = np.flatnonzero(problem.weights), max(_SAMPLE_ROWS, 20 * problem.num_fixed)
-    if len(used) < 4 * wanted:
+def sample_overlaps(problem: Problem) -> bool:
+    """Whether a sample of the rows is proved to leave no direction free. If so, the others cannot free one."""
+    used = np.flatnonzero(problem.weights)
+    if not len(used):
         return False
+    problem = _with_few_levels(problem, used)
+    for wanted in sorted({min(max(size, 10 * problem.rows.X.shape[1]), len(used)) for size in _SAMPLE_ROWS}):
+        if _proves_overlap(_Constraints(_sample(problem, used, wanted)).matrix()):
+            return True
+    return False
+
+
+def _with_few_levels(problem: Problem, used: NDArray[np.intp]) -> Problem:
+    """Merges neighbouring levels of a parallel cumulative model: slopes that separated them would still do so."""
+    if not problem.ordered or problem.num_tied or problem.rows.Z.shape[1] or problem.num_levels <= _MOST_LEVELS:
+        return problem
+    y = np.asarray(problem.y)
+    levels = np.flatnonzero(np.bincount(y[used]))
+    return problem.with_rows(y=np.searchsorted(levels, y) * _MOST_LEVELS // len(levels))
+
+
+def _sample(problem: Problem, used: NDArray[np.intp], wanted: int) -> Problem:
+    even = used[:: len(used) // wanted]
     # Rare levels and rare dummies would be missed, so rows of each are added.
-    y, columns = np.asarray(problem.y), [*np.asarray(problem.rows.X).T, *np.asarray(problem.rows.Z).T]
-    chosen = [used[:: len(used) // wanted], used[np.unique(y[used], return_index=True)[1]]]
-    for column in columns:
-        if (seen := column[chosen[0]]).min() == seen.max():
-            chosen.append(used[column[used] != seen[0]][:100])
-    sample = _Constraints(evolve(problem, rows=jax.tree.map(lambda a: a[np.concatenate(chosen)], problem.rows)))
-    return sample.has_full_rank() and not sample.sparsest_direction([])
+    chosen = [even, used[np.unique(np.asarray(problem.y)[used], return_index=True)[1]]]
+    for column in [*np.asarray(problem.rows.X).T, *np.asarray(problem.rows.Z).T]:
+        usual = np.median(column[even])
+        if np.count_nonzero(column[even] != usual) < _FEW_ROWS:
+            chosen.append(used[column[used] != usual][:100])
+    rows = np.unique(np.concatenate(chosen))
+    return evolve(problem, rows=jax.tree.map(lambda a: np.asarray(a)[rows], problem.rows))
+
+
+def _proves_overlap(A: Any) -> bool:
+    """Whether it finds a proof that `A @ direction >= 0` holds at zero alone. False proves nothing.
+
+    The proof is full rank, and positive weights under which the rows add up to zero (Stiemke's lemma).
+    Newton's method on sum(exp(-A @ direction)) offers weights at each step: the terms, times 1 - A @ step.
+    """
+    if not 0 < A.shape[1] <= min(A.shape[0], _MOST_NEWTON_COLUMNS):
+        return False
+    if 4 * A.nnz > A.shape[0] * A.shape[1]:
+        A = A.toarray()
+    margins = np.zeros(A.shape[0])
+    with blas_for(A.shape[1]):
+        for _ in range(_NEWTON_STEPS):
+            terms = np.exp(margins.min() - margins)
+            hessian = A.T @ (A * terms[:, None])
+            values, vectors = np.linalg.eigh(hessian.toarray() if sparse.issparse(hessian) else hessian)
+            if not values[0] > 1e-9 * values[-1]:
+                break
+            moves = A @ (vectors @ (terms @ A @ vectors / values))
+            if moves.max() < 0.5:  # under 1 by far more than rounding
+                return True
+            margins += moves
+    return False
 
 
 class _Constraints:
@@ -76,6 +122,8 @@ class _Constraints:
 
     def sparsest_direction(self, held: list[int]) -> list[int]:
         """The columns in the separating direction of least L1 norm that leaves `held` at zero."""
+        from scipy.optimize import linprog  # slow to import
+
         q = self.V.shape[1] - 1
         column = np.concatenate([np.arange(self.p), np.repeat([-1, *range(self.p, self.p + q)], self.cuts)])
         cost = np.tile(column >= 0, 2).astype(float)
@@ -96,11 +144,8 @@ class _Constraints:
             self.active = np.append(self.active, violated)
         return []
 
-    def has_full_rank(self) -> bool:
-        """Whether every direction moves some margin."""
-        matrix = self._rows(np.arange(len(self.row)))
-        values = np.linalg.eigvalsh((matrix.T @ matrix).toarray())
-        return bool(values.size and values[0] > 1e-9 * values[-1])
+    def matrix(self) -> sparse.csr_array:
+        return self._rows(np.arange(len(self.row)))
 
     def _rows(self, which: NDArray[np.intp]) -> sparse.csr_array:
         row, high, low = self.row[which], self.high[which], self.low[which]
