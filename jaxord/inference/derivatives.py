@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.core.groups import split
 from jaxord.core.layout import symmetric_matrix
 from jaxord.core.likelihood import block_size, cells_per_row, log_likelihood, predictors, sum_over_blocks
 from jaxord.core.params import Params
@@ -21,7 +22,6 @@ from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows
 from jaxord.distributions.families import RowDerivatives
 from jaxord.distributions.ordinal import look_up
-from jaxord.runtime.devices import on_cpu
 
 # Up to this many cuts, a product with indicators beats a scatter.
 _FEW_CUTS = 12
@@ -41,11 +41,36 @@ class Expansion(NamedTuple):
         """In the free parameters."""
         return Expansion(self.value, problem.narrow(self.gradient), problem.narrow(problem.narrow(self.hessian).T))
 
+    def through(self, function: Callable[[Array], Array], point: Array) -> "Expansion":
+        """The chain rule: from an expansion at `function(point)` to one at `point`."""
+        center = function(point)
+
+        def quadratic(moved: Array) -> Array:
+            step = function(moved) - center
+            return self.value + (self.gradient + step @ self.hessian / 2) @ step
+
+        return Expansion.of(quadratic, point)
+
     @staticmethod
     def of(function: Callable[[Array], Array], point: Array) -> "Expansion":
         """By automatic differentiation, for functions that never see the rows."""
         (value, gradient), along = jax.linearize(jax.value_and_grad(function), point)
         return Expansion(value, gradient, jax.vmap(along)(jnp.eye(point.size, dtype=point.dtype))[1])
+
+
+class GroupExpansion(NamedTuple):
+    """Derivatives of each group's log-likelihood, in the P flat fixed parameters and in its q effects."""
+
+    score: Array
+    """(groups, P)"""
+    effect_score: Array
+    """(groups, q)"""
+    mixed: Array
+    """(groups, q, P): second derivatives."""
+    information: Array
+    """(groups, q, q): minus the second derivatives."""
+    hessian: Array
+    """(P, P): a weighted sum over the groups."""
 
 
 class _ScaleDerivatives(NamedTuple):
@@ -64,7 +89,7 @@ def cut_design(rows: Rows) -> Array:
 def _by_cut(cut: Array | None, values: Array, columns: Array, cuts: int) -> Array:
     """(cuts, r): the sum over rows of (rows, m) `values` times (rows, r) `columns`, for each cut."""
     if cut is not None:
-        if cuts > _FEW_CUTS and on_cpu():
+        if cuts > _FEW_CUTS:
             return jnp.zeros((cuts, columns.shape[1]), values.dtype).at[cut].add(values[..., None] * columns[:, None])
         index = jnp.arange(cuts, dtype=cut.dtype)
         parts = (jnp.where(cut[:, j, None] == index, values[:, j, None], 0) for j in range(cut.shape[1]))
@@ -160,6 +185,37 @@ def eta_derivatives(problem: Problem, params: Params) -> tuple[Array, Array, Arr
         curvature = jnp.stack([curvature, scale.with_cuts.sum(1), -scale.curvature], 1)
         curvature = curvature[:, moves_scale[:, None] + moves_scale]
     return log_prob * problem.weights, slope, curvature
+
+
+def expand_by_group(problem: Problem, params: Params, counts: Array) -> GroupExpansion:
+    """For a lone factor whose effects all act on eta. In the Hessian, group g counts `counts[g]` times."""
+    rows, cuts, groups = problem.rows, problem.num_levels - 1, len(counts)
+    (codes,), (design,) = rows.codes, rows.designs
+    _, parts, scale = _weighted_derivatives(problem, rows, params)
+
+    def with_eta(first: Array, second: Array) -> Array:
+        """(rows, 1 + q, ...): a derivative, and then its own derivative in each effect."""
+        return jnp.concatenate([first[:, None], design[:, :, None] * second[:, None]], 1)
+
+    in_cuts = with_eta(parts.gradient, -parts.hessian_times(jnp.ones_like(parts.gradient)))
+    columns = [-in_cuts.sum(2, keepdims=True) * jnp.hstack([design, rows.X])[:, None]]
+    if scale is not None:
+        columns.append(with_eta(scale.gradient[:, None], -scale.with_cuts.sum(1)[:, None]) * rows.W[:, None])
+    sums = jax.ops.segment_sum(jnp.concatenate(columns, 2), codes, groups)
+    in_effects, coef, in_scale = split(sums, [design.shape[1], rows.X.shape[1], problem.num_scales])
+
+    values = in_cuts.mT[..., None] * cut_design(rows)[:, None, None]
+    if parts.cut is None:
+        by_cut = jax.ops.segment_sum(values, codes, groups)
+    else:
+        by_cut = jnp.zeros((groups, cuts, *values.shape[2:]), values.dtype).at[codes[:, None], parts.cut].add(values)
+    by_cut = jnp.moveaxis(by_cut, 1, -1)
+    flat = Params(by_cut[:, :, 0], coef, by_cut[:, :, 1:], in_scale).flatten()
+
+    share = counts[codes]
+    scale = jax.tree.map(lambda part: (part.T * share).T, scale)
+    hessian = assemble_hessian(rows, parts.rescaled(share, share), cuts, scale)
+    return GroupExpansion(flat[:, 0], in_effects[:, 0], flat[:, 1:], -in_effects[:, 1:], hessian)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))

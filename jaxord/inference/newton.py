@@ -18,6 +18,8 @@ from jaxord.inference.derivatives import Expansion
 from jaxord.runtime.tracing import replace_if
 
 MAX_ITERATIONS = 200
+_ROUGHNESS = 0.5
+"""What a gradient that is off by one standard error can cost in the value."""
 
 
 class Ascent(NamedTuple):
@@ -44,10 +46,12 @@ def maximize(
     max_iterations: int = MAX_ITERATIONS,
     exact: bool = True,
     unit: Array | float = 1.0,
+    rough: bool = False,
 ) -> Ascent:
     """Climbs from `start`. `size` is the scale of the objective: the number of units.
 
     Unless `exact`, it stops about a hundredth of a standard error from the top, where one unit weighs `unit`.
+    `rough` says that the value and the gradient each have a small error of their own, as from quadrature.
     """
     eps = epsilon(start)
 
@@ -65,7 +69,12 @@ def maximize(
         position = state.position + state.length * state.step
         trial = expand(position)
         rounding = 16 * eps * (size + jnp.abs(trial.value))
-        better = (trial.value >= state.expansion.value - rounding) & jnp.isfinite(trial.hessian).all()
+        better = trial.value >= state.expansion.value - rounding
+        if rough:
+            # Near the top those errors outweigh the gain, so there a step is judged by the gradient that is left.
+            gain, left = state.expansion.gradient @ state.step, cho_solve((state.root, True), trial.gradient)
+            better |= (trial.value >= state.expansion.value - _ROUGHNESS) & (trial.gradient @ left < gain)
+        better &= jnp.isfinite(trial.hessian).all()
         root, concave = factor_information(jnp.where(better, -trial.hessian, jnp.eye(start.size, dtype=start.dtype)))
         step = cho_solve((root, True), trial.gradient)
         level = trial.gradient @ step < eps**0.75 * size

@@ -124,8 +124,9 @@ def approximate_by(
     expand_data: Callable[[Problem, Array], Expansion],
     search: bool,
     log_extra_prior: Callable[[Problem, Basis, Params, Array], Array | float] = lambda *_: 0.0,
+    rough: bool = False,
 ) -> tuple[Posterior, Gaussian, Peaks | None]:
-    """`approximate` for any likelihood. Parameters after the fixed ones must be unconstrained."""
+    """`approximate` for any likelihood. Parameters after the fixed ones must be unconstrained. `rough` is Newton's."""
     problem, basis = standardize(with_default_thresholds(problem), constant_first=True)
     counts, null = problem.level_counts(), starting_point(problem)
     if problem.prior_only:
@@ -143,7 +144,8 @@ def approximate_by(
         return total.plus(expand_barrier(problem, problem.unpack(free)[0])) if problem.ordered else total
 
     def climb(fixed: Array) -> Ascent:
-        return maximize(expand, jnp.pad(fixed, (0, problem.num_params - problem.num_fixed)), counts.sum(), exact=False)
+        start = jnp.pad(fixed, (0, problem.num_params - problem.num_fixed))
+        return maximize(expand, start, counts.sum(), exact=False, rough=rough)
 
     if not search:
         coordinates = _coordinates_at(problem, counts, mode := climb(null))

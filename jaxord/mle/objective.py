@@ -16,6 +16,7 @@ from jaxord.distributions.numerics import epsilon
 from jaxord.inference.basis import Basis, standardize
 from jaxord.inference.derivatives import Expansion, expand_likelihood
 from jaxord.inference.mixed.marginal import expand_marginal
+from jaxord.inference.mixed.quadrature import is_fine
 from jaxord.inference.newton import Ascent, maximize
 from jaxord.inference.ordering import expand_barrier
 from jaxord.inference.posterior import starting_point
@@ -122,12 +123,14 @@ class Objective:
     ) -> Ascent:
         """Where Newton ended, with a leading axis over the barrier's weights; one, if no curves can cross."""
 
+        rough = is_fine(self.problem, self.nodes)
+
         def under(start: Array, barrier: Array) -> tuple[Array, Ascent]:
             def expand(free: Array) -> Expansion:
                 total = self.expand(free, barrier)
                 return total if extra is None else total.plus(Expansion.of(extra, free))
 
-            end = maximize(expand, start, self.problem.weights.sum(), max_iterations, exact)
+            end = maximize(expand, start, self.problem.weights.sum(), max_iterations, exact, rough=rough)
             return end.position, end
 
         barriers = self.barrier_weights()

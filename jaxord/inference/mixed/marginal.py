@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.covariance import Effects, Roots, with_effects
-from jaxord.core.likelihood import row_log_probs
+from jaxord.core.covariance import Effects, Roots
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.numerics import epsilon
 from jaxord.inference.derivatives import Expansion
+from jaxord.inference.mixed.louis import expand_by_moments
 from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes, group_sums, no_effects
-from jaxord.inference.mixed.quadrature import integrate_groups
+from jaxord.inference.mixed.quadrature import group_log_joint, integrate_groups, is_fine
 from jaxord.inference.mixed.several import log_marginals_of_several
 
 
@@ -40,22 +40,40 @@ def log_marginals(
     if len(problem.factors) > 1:
         return log_marginals_of_several(problem, params, roots, modes, curvature, nodes)
 
-    def log_joint(u: Array) -> Array:
-        return group_sums(problem, 0, problem.weights * row_log_probs(problem, with_effects(params, roots, (u,))))
-
-    return [
-        integrate_groups(log_joint, modes[0], Precision.of(problem, roots, curvature, upright=True).cov_root, nodes)
-    ]
+    cov_root = Precision.of(problem, roots, curvature, upright=True).cov_root
+    return [integrate_groups(group_log_joint(problem, params, roots[0]), modes[0], cov_root, nodes)]
 
 
 def expand_marginal(
     problem: Problem, free: Array, to_roots: Callable[[Array], Roots], nodes: int, order: int = 1
 ) -> Expansion:
-    """In the free parameters: an exact gradient, and its differences for a Hessian."""
-    copies = [
-        1.0 if problem.rows.copies is None else jax.ops.segment_max(problem.rows.copies, codes, factor.size).clip(0)
-        for codes, factor in zip(problem.rows.codes, problem.factors, strict=True)
-    ]
+    """In the free parameters, of which `to_roots` takes those after the fixed ones."""
+    if not is_fine(problem, nodes):
+        return _expand_by_differences(problem, free, to_roots, nodes, order)
+    fixed = problem.free_layout.num_fixed
+
+    def with_entries(free: Array) -> Array:
+        return jnp.append(free[:fixed], to_roots(free[fixed:])[0])
+
+    params, rest = problem.unpack(free)
+    total = expand_by_moments(problem, params, to_roots(rest)[0], _copies(problem)[0], nodes)
+    return total.narrowed(problem).through(with_entries, free)
+
+
+def _copies(problem: Problem) -> list[Array]:
+    """How many times each group of each factor counts."""
+    rows = problem.rows
+    if rows.copies is None:
+        return [jnp.ones(factor.size, rows.weights.dtype) for factor in problem.factors]
+    pairs = zip(rows.codes, problem.factors, strict=True)
+    return [jax.ops.segment_max(rows.copies, codes, factor.size).clip(0) for codes, factor in pairs]
+
+
+def _expand_by_differences(
+    problem: Problem, free: Array, to_roots: Callable[[Array], Roots], nodes: int, order: int
+) -> Expansion:
+    """The rule's exact gradient, and its differences for a Hessian."""
+    copies = _copies(problem)
 
     def total(free: Array, start: Effects) -> tuple[Array, Effects]:
         params, rest = problem.unpack(free)

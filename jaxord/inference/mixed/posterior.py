@@ -31,12 +31,12 @@ from jaxord.inference.derivatives import Expansion
 from jaxord.inference.mixed.guide import Guide
 from jaxord.inference.mixed.marginal import expand_marginal
 from jaxord.inference.mixed.modes import find_modes, log_det, no_effects, squared_norm
-from jaxord.inference.mixed.quadrature import default_nodes
+from jaxord.inference.mixed.quadrature import is_fine, nodes_for_a_start
 from jaxord.inference.posterior import Gaussian, Peaks, Posterior, approximate_by
 from jaxord.inference.prior_density import log_sd_prior
 from jaxord.runtime.compilation import compiled
 
-_MANY_GROUPS, _VERY_MANY_GROUPS = 50, 20_000
+_MANY_GROUPS = 50
 
 
 class Point(NamedTuple):
@@ -199,14 +199,12 @@ def approximate_prior(problem: Problem) -> tuple[Callable[[Array], Array], Poste
 def approximate_mixed(problem: Problem, search: bool) -> tuple[MixedPosterior, Gaussian, Peaks | None, Guide | None]:
     """The posterior, and a normal for its position from the mode of the marginal; with `search`, each mode's guide."""
     to_roots = functools.partial(roots_from_free, problem.factors)
-    # With very many groups, Laplace's bias is several standard errors, and few proposals would be accepted.
-    very_many = len(problem.factors) == 1 and problem.factors[0].size > _VERY_MANY_GROUPS
-    nodes = min(default_nodes(problem), 5) if very_many else 1
+    nodes = nodes_for_a_start(problem)
 
     def expand(standard: Problem, flat: Array) -> Expansion:
         return expand_marginal(standard, flat, to_roots, nodes)
 
-    fixed, gaussian, peaks = approximate_by(problem, expand, search, _log_covariance_prior)
+    fixed, gaussian, peaks = approximate_by(problem, expand, search, _log_covariance_prior, is_fine(problem, nodes))
 
     def guide_at(center: Array) -> Guide:
         params, roots = fixed.standard_params(center), to_roots(problem.unpack(center)[1])

@@ -14,13 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.covariance import apply
+from jaxord.core.covariance import apply, with_effects
+from jaxord.core.likelihood import row_log_probs
+from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.effects import gauss_hermite
-from jaxord.inference.mixed.modes import log_det
+from jaxord.inference.mixed.modes import group_sums, log_det
 
 # Nodes for each term, by the number of terms; the grid is their product. More terms get Laplace's approximation.
 _ALONE = {1: 21, 2: 9, 3: 5, 4: 3}
+_LEAST_FINE = {1: 11, 2: 5, 3: 5, 4: 5, 5: 5}
 _BESIDE_OTHERS = {1: 11, 2: 5, 3: 3, 4: 3}
 _AFFORDABLE = {1: 101, 2: 25, 3: 11, 4: 7, 5: 5, 6: 3}
 MOST_POINTS = 20_000
@@ -29,6 +32,25 @@ _SAMPLED_POINTS = 2048
 
 def default_nodes(problem: Problem) -> int:
     return (_ALONE if len(problem.factors) == 1 else _BESIDE_OTHERS).get(problem.factors[problem.inner[0]].terms, 1)
+
+
+def least_fine_nodes(problem: Problem) -> int | None:
+    """From here on, a lone factor's rule stands for the integral, and derivatives are means over its nodes.
+
+    A coarser one, such as Laplace's, is an approximation in its own right, and is differentiated as it stands.
+    """
+    is_lone = len(problem.factors) == 1 and problem.rows.scale_design is None
+    return _LEAST_FINE.get(problem.factors[0].terms) if is_lone else None
+
+
+def is_fine(problem: Problem, nodes: int) -> bool:
+    return (least := least_fine_nodes(problem)) is not None and nodes >= least
+
+
+def nodes_for_a_start(problem: Problem) -> int:
+    """Of a sampler. With many groups Laplace's bias is several standard errors, and few proposals would be accepted."""
+    least = least_fine_nodes(problem)
+    return least if least is not None and least <= default_nodes(problem) else 1
 
 
 def more_nodes(problem: Problem, nodes: int) -> int:
@@ -60,8 +82,15 @@ def _grid(terms: int, nodes: int) -> tuple[Any, Any]:
     return points, log_weights + np.square(points).sum(1) / 2
 
 
-def integrate_groups(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array, nodes: int) -> Array:
-    """Each group's log of the integral of exp(log_joint(u)) under a standard normal, on a grid about its mode."""
+def group_log_joint(problem: Problem, params: Params, root: Array) -> Callable[[Array], Array]:
+    """From a lone factor's u to each group's log-likelihood."""
+    return lambda u: group_sums(
+        problem, 0, problem.weights * row_log_probs(problem, with_effects(params, (root,), (u,)))
+    )
+
+
+def log_terms(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array, nodes: int) -> Array:
+    """(points, groups): the logs of what `integrate_groups` adds up."""
     points, log_weights = grid(cov_root, nodes)
 
     @jax.checkpoint
@@ -69,4 +98,10 @@ def integrate_groups(log_joint: Callable[[Array], Array], mode: Array, cov_root:
         u = mode + apply(cov_root, z)
         return log_joint(u) - jnp.square(u).sum(1) / 2
 
-    return jax.nn.logsumexp(jax.lax.map(at, points) + log_weights[:, None], 0) + log_det(cov_root)
+    terms: Array = jax.lax.map(at, points) + log_weights[:, None]
+    return terms
+
+
+def integrate_groups(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array, nodes: int) -> Array:
+    """Each group's log of the integral of exp(log_joint(u)) under a standard normal, on a grid about its mode."""
+    return jax.nn.logsumexp(log_terms(log_joint, mode, cov_root, nodes), 0) + log_det(cov_root)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.covariance import Effects, Roots, apply, with_effects
-from jaxord.core.likelihood import random_parts, row_log_probs
+from jaxord.core.likelihood import random_parts
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.derivatives import eta_derivatives
@@ -27,7 +27,7 @@ from jaxord.inference.mixed.modes import (
     group_sums,
     log_det,
 )
-from jaxord.inference.mixed.quadrature import grid, integrate_groups, outer_nodes
+from jaxord.inference.mixed.quadrature import grid, group_log_joint, integrate_groups, outer_nodes
 
 _NEWTON_STEPS = 3
 """From the joint mode to that of v alone. With a fixed number, the result is a smooth function of the parameters."""
@@ -63,10 +63,7 @@ class _Inner(NamedTuple):
 
     def log_marginals(self, v: Effects, nodes: int) -> Array:
         alone, center = self.given(v)
-
-        def log_joint(u: Array) -> Array:
-            return group_sums(alone, 0, alone.weights * row_log_probs(alone, self.at(u)))
-
+        log_joint = group_log_joint(alone, self.params, self.roots[self.problem.inner[0]])
         return integrate_groups(log_joint, center, self.cov_root, nodes)
 
     def expand(self, v: Effects, nodes: int) -> tuple[Array, Array, Precision]:
