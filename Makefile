@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test calibrate lint docs benchmark gpu
+.PHONY: study test calibrate lint docs benchmark jobs gpu
 
 study: .venv/.installed
 	$(BIN)/python examples/pneumoconiosis.py figures
@@ -25,6 +25,10 @@ docs: .venv/.installed
 
 benchmark: .venv/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+jobs: .venv/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[benchmark]"
+	$(BIN)/python -m benchmarks.jobs $(ARGS)
 
 # In the Python given, which needs a JAX for the GPU, numpyro, pandas, pytest and mpmath, but not ArviZ.
 gpu:
