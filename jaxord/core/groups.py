@@ -12,6 +12,8 @@ from jaxord.runtime.tracing import is_concrete, namespace, to_host
 
 _FEW_HELD = 100
 """With 30 groups to a site and a rare outcome, Laplace for the sites still put the log-likelihood 0.16 too low."""
+_LARGE_GROUP = 50
+"""Units for each term."""
 
 
 class Groups(NamedTuple):
@@ -40,6 +42,8 @@ class Factor(NamedTuple):
     blocks: tuple[int, ...]
     intercept: bool
     """Whether the design's first column is known to be all ones."""
+    large: bool = False
+    """Whether nearly all groups are known to be so large that their effects' posteriors are close to normal."""
 
     @property
     def terms(self) -> int:
@@ -55,6 +59,14 @@ class Factor(NamedTuple):
         """The terms that have a correlation, in the order of `Params.corr`."""
         linked = self.same_block
         return [pair for pair in combinations(range(self.terms), 2) if linked[pair]]
+
+
+def are_large(codes: Any, weights: Any, terms: int) -> bool:
+    """`Factor.large`."""
+    if not is_concrete(codes, weights):
+        return False
+    units = np.bincount(*to_host((codes, weights)))
+    return bool(np.quantile(units[units > 0], 0.1) >= _LARGE_GROUP * terms)
 
 
 def inner_factors(factors: Sequence[Factor], codes: Sequence[Any] = ()) -> tuple[int, ...]:

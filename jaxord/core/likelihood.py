@@ -132,5 +132,9 @@ def pass_cost(problem: Problem) -> int:
 
 def newton_cost(problem: Problem, nodes: int = 1, restarts: bool = False) -> int:
     """In the same units, roughly, for a whole climb or for many."""
-    grid = (3 + nodes ** problem.factors[problem.inner[0]].terms // 8) if problem.factors else 1
-    return int((300 if restarts else 30) * pass_cost(problem) * problem.num_params * grid)
+    passes: float = problem.num_params
+    if problem.factors:
+        points = nodes ** problem.factors[problem.inner[0]].terms
+        by_moments = len(problem.factors) == 1 and nodes > 1
+        passes = points * (1 + passes / 64) if by_moments else passes * (3 + points // 8)
+    return int((300 if restarts else 30) * pass_cost(problem) * passes)

@@ -13,7 +13,7 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from jaxord.core.groups import Factor, Groups, inner_factors, split
+from jaxord.core.groups import Factor, Groups, are_large, inner_factors, split
 from jaxord.core.layout import Layout, layout_of
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
@@ -89,7 +89,7 @@ class Problem:
             raise InputError(f"num_levels must be a whole number, 2 or more, not {num_levels!r}.")
         groups = [groups] if isinstance(groups, Groups) else groups
         rows = checked_rows(X, nonparallel, scale, offset, y, weights, num_levels, groups)
-        factors = tuple(_factor(*pair, rows.scale_design) for pair in zip(groups, rows.designs, strict=True))
+        factors = tuple(_factor(each, rows, f) for f, each in enumerate(groups))
         vars(self).update(
             rows=rows,
             factors=factors,
@@ -317,9 +317,11 @@ def _check_sampled_units(weights: np.ndarray) -> None:
         )
 
 
-def _factor(groups: Groups, design: Array, scale_design: Array | None) -> Factor:
+def _factor(groups: Groups, rows: Rows, f: int) -> Factor:
+    design, scale_design = rows.designs[f], rows.scale_design
     blocks = tuple(groups.blocks or design.shape[1:])
     if sum(blocks) != design.shape[1] or min(blocks) < 1:
         raise InputError(f"A factor's blocks, {blocks}, must add up to the {design.shape[1]} columns of its design.")
     blocks += () if scale_design is None else scale_design.shape[1:]
-    return Factor(int(groups.num_groups), blocks, is_concrete(design) and bool((np.asarray(design)[:, 0] == 1).all()))
+    intercept = is_concrete(design) and bool((np.asarray(design)[:, 0] == 1).all())
+    return Factor(int(groups.num_groups), blocks, intercept, are_large(rows.codes[f], rows.weights, sum(blocks)))

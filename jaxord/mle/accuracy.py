@@ -4,6 +4,7 @@ Each factor in turn gets a finer rule, with the other factors' effects held at t
 adds to the log-likelihood gives the Newton step that the estimate would take, which is measured in standard errors.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -11,21 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.covariance import with_effects
+from jaxord.core.covariance import roots_from_entries, with_effects
 from jaxord.core.likelihood import random_parts
 from jaxord.core.problem import Problem
-from jaxord.distributions.links import LINKS
-from jaxord.inference.mixed.marginal import log_marginals
+from jaxord.inference.mixed.marginal import expand_marginal, log_marginals
 from jaxord.inference.mixed.modes import find_modes, no_effects
-from jaxord.inference.mixed.quadrature import outer_nodes
-from jaxord.inference.restarts import likelihood_is_concave
+from jaxord.inference.mixed.quadrature import finer_nodes, is_fine, outer_nodes
 from jaxord.mle.objective import Objective
 from jaxord.runtime.compilation import compiled
 
 NEGLIGIBLE, TOLERABLE = 0.05, 0.3
 """In standard errors. Above the first, more nodes are tried. Above the second, there is no estimate."""
-_NARROW_SD = {1: 2.5, 2: 1.5}
-"""On the logit scale, by the number of terms: up to here, a lone factor's default nodes are ample."""
+SMALL_GAP = 0.01
+"""Of `likelihood_gap`. A rule that is so close to a finer one moves no estimate by more than about as much."""
 
 
 class Errors(NamedTuple):
@@ -35,18 +34,13 @@ class Errors(NamedTuple):
     """With that of Laplace's approximation, for the factors that have it."""
 
 
-def is_plainly_accurate(problem: Problem, position: np.ndarray) -> bool:
-    """Whether measuring can be spared. In standard units, the roots' norm is the SD of eta's random part."""
-    if len(problem.factors) > 1 or not likelihood_is_concave(problem):
-        return False
-    sd = np.linalg.norm(position[problem.free_layout.num_fixed :])
-    return bool(sd <= _NARROW_SD.get(problem.factors[0].terms, 0) * LINKS[problem.link].width)
-
-
 @compiled("nodes", "sparse")
 def integration_errors(problem: Problem, nodes: int, sparse: bool, position: Array, root: Array) -> Errors:
     """`root` is a square root of the covariance of the optimiser's `position`."""
     objective = Objective.of(problem, nodes, False, sparse)
+    if is_fine(problem, nodes):
+        error = jnp.linalg.norm(_gain_by_moments(objective, position) @ root)
+        return Errors(error, error)
     problem, used = objective.problem, dict.fromkeys(range(len(problem.factors)), 1)
     used[problem.inner[0]] = nodes
     if len(problem.inner) > 1:
@@ -57,7 +51,7 @@ def integration_errors(problem: Problem, nodes: int, sparse: bool, position: Arr
         params, roots = objective.unpack(free)
         parts = random_parts(problem.rows, with_effects(params, roots, modes).effects)
         alone = problem.with_factors((f,)).with_rows(offset=problem.rows.offset + sum(parts[:f] + parts[f + 1 :]))
-        rules = (_finer(problem.factors[f].terms, used[f]), used[f])
+        rules = (finer_nodes(problem.factors[f].terms, used[f]), used[f])
         finer, plain = (log_marginals(alone, params, (roots[f],), (modes[f],), rule)[0].sum() for rule in rules)
         return finer - plain
 
@@ -65,5 +59,11 @@ def integration_errors(problem: Problem, nodes: int, sparse: bool, position: Arr
     return Errors(jnp.linalg.norm(steps[np.array(problem.inner)].sum(0)), jnp.linalg.norm(steps.sum(0)))
 
 
-def _finer(terms: int, nodes: int) -> int:
-    return max({1: 15, 2: 7, 3: 5, 4: 5}.get(terms, 9), min(3 * nodes // 2 | 1, 149))
+def _gain_by_moments(objective: Objective, position: Array) -> Array:
+    problem, vacancies = objective.problem, objective.vacancies
+    point = position if vacancies is None else vacancies.at_limit(problem, position)
+    to_roots = functools.partial(roots_from_entries, problem.factors)
+    rules = (finer_nodes(problem.factors[0].terms, objective.nodes), objective.nodes)
+    finer, plain = (expand_marginal(problem, point, to_roots, rule) for rule in rules)
+    gain = finer.plus(plain, -1)
+    return gain.gradient if vacancies is None else gain.gradient @ vacancies.matrix(problem, position)

@@ -92,9 +92,14 @@ class Vacancies(NamedTuple):
         """With room in the gaps that are closed, for a barrier that keeps all gaps positive."""
         return params._replace(thresholds=params.thresholds + jnp.pad(jnp.cumsum(~self.live), (1, 0)))
 
+    def matrix(self, problem: Problem, free: Array) -> Array:
+        """Of `tied`."""
+        matrix: Array = jax.jacfwd(lambda free: self.tied(problem, free))(free)
+        return matrix
+
     def pulled_back(self, problem: Problem, free: Array, at_limit: Expansion) -> Expansion:
         """In the optimiser's vector. The directions that the map ignores get a curvature of their own."""
-        matrix = jax.jacfwd(lambda free: self.tied(problem, free))(free)
+        matrix = self.matrix(problem, free)
         idle = jnp.sqrt(jax.lax.stop_gradient(problem.weights.sum())) * (jnp.eye(free.size, dtype=free.dtype) - matrix)
         idle = jnp.where(self.any, idle, 0)
         away = idle @ free

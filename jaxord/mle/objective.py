@@ -25,6 +25,8 @@ from jaxord.inference.restarts import find_starts, from_each, is_spike
 from jaxord.mle.empty_levels import Vacancies, without_idle_rows
 from jaxord.runtime.tracing import pytree, static
 
+_LARGE_GROUPS_SD = 0.2
+
 
 @pytree
 class Objective:
@@ -50,7 +52,12 @@ class Objective:
         return np.arange(self.problem.num_params - self.problem.num_fixed) < self.problem.num_sds
 
     def start(self, fixed: Array) -> Array:
-        free = jnp.append(fixed, (LINKS[self.problem.link].width * self.is_sd).astype(fixed.dtype))
+        # Well above its estimate, the likelihood of an SD is not concave. Large groups seldom differ much.
+        sds = [
+            _LARGE_GROUPS_SD if factor.large else 1.0 for factor in self.problem.factors for _ in range(factor.terms)
+        ]
+        entries = LINKS[self.problem.link].width * np.pad(sds, (0, (~self.is_sd).sum()))
+        free = jnp.append(fixed, entries.astype(fixed.dtype))
         return free if self.vacancies is None else self.vacancies.tied(self.problem, free)
 
     def unpack(self, free: Array) -> tuple[Params, Roots]:

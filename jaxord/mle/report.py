@@ -1,25 +1,36 @@
 """From the optimiser's vector to parameters in the user's units, with the modes of any random effects."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxord.core.covariance import with_effects
 from jaxord.core.params import Params
-from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes, no_effects
+from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes_and_spread, no_effects
+from jaxord.inference.mixed.quadrature import group_log_joint, is_fine, likelihood_gap
 from jaxord.mle.objective import Objective
 
 
-def report(objective: Objective, optimum: Array) -> tuple[Callable[[Array], Params], tuple[Array, ...]]:
-    """A map that is right to first order about `optimum`, and a root of each effect's conditional covariance."""
+class Report(NamedTuple):
+    to_user: Callable[[Array], Params]
+    """Right to first order about the optimum."""
+    cov_roots: tuple[Array, ...] = ()
+    """Of each effect's conditional covariance."""
+    gap: Array | float = np.nan
+    """`likelihood_gap`, for a fine rule."""
+
+
+def report(objective: Objective, optimum: Array) -> Report:
     problem, basis = objective.problem, objective.basis
     if not problem.factors:
-        return objective.to_user, ()
+        return Report(objective.to_user)
 
     params, roots = objective.unpack(optimum)
-    modes = find_modes(problem, params, roots, no_effects(problem))
+    modes, spread = find_modes_and_spread(problem, params, roots, no_effects(problem))
     precision = Precision.of(problem, roots, expand_effects(problem, params, roots, modes)[2])
 
     def to_user(free: Array) -> Params:
@@ -28,4 +39,8 @@ def report(objective: Objective, optimum: Array) -> tuple[Callable[[Array], Para
         return basis.mixed_to_user(problem, with_effects(params, roots, jax.tree.map(jnp.add, modes, step)), roots)
 
     parts = zip(basis.effect_maps(problem, params), roots, precision.covariances(problem), strict=True)
-    return to_user, tuple(matrix @ root @ jnp.linalg.cholesky(cov) for matrix, root, cov in parts)
+    found = Report(to_user, tuple(matrix @ root @ jnp.linalg.cholesky(cov) for matrix, root, cov in parts))
+    if not is_fine(problem, objective.nodes):
+        return found
+    log_joint = group_log_joint(*jax.lax.stop_gradient((problem, params, roots[0])))
+    return found._replace(gap=likelihood_gap(log_joint, modes[0], spread, objective.nodes))

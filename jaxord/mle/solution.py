@@ -17,19 +17,17 @@ from jaxord.core.status import Status
 from jaxord.distributions.numerics import epsilon
 from jaxord.errors import InputError, check_count
 from jaxord.inference.derivatives import Expansion
-from jaxord.inference.mixed.quadrature import MOST_POINTS, default_nodes, more_nodes
+from jaxord.inference.mixed.quadrature import MOST_POINTS, default_nodes, first_nodes, is_fine, more_nodes
 from jaxord.inference.newton import MAX_ITERATIONS, factor_information, verdict
 from jaxord.inference.ordering import least_gaps
 from jaxord.inference.restarts import has_heavy_priors, likelihood_is_concave
-from jaxord.mle.accuracy import NEGLIGIBLE, TOLERABLE, integration_errors, is_plainly_accurate
+from jaxord.mle.accuracy import NEGLIGIBLE, SMALL_GAP, TOLERABLE, integration_errors
 from jaxord.mle.objective import Objective
 from jaxord.mle.report import report
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.tracing import evolve, is_concrete, is_eager, to_device, to_host
 
 _VERY_REMOTE = 1e-6
-_LARGE_GROUP = 50
-"""Units for each term. Beside other factors, groups as large start with three nodes."""
 
 
 class Search(NamedTuple):
@@ -41,6 +39,8 @@ class Search(NamedTuple):
     """Under separation, the value that the likelihood rises towards."""
     root: Array
     """A square root of the covariance of `position`."""
+    gap: Array
+    """How far a finer quadrature rule would move the groups' log-likelihoods, in all. NaN if it was not measured."""
 
 
 class Solution(NamedTuple):
@@ -130,7 +130,7 @@ def fit(
         typical = problem.with_typical_rows()
         if to_host(typical.rows.typical).min() < _VERY_REMOTE:
             solution = _fit_with(ready := to_device(typical.padded()), nodes, how := how._replace(search=True))
-    if eager and problem.factors and quadrature is None and solution.converged:
+    if eager and problem.factors and quadrature is None:
         return _refined(ready, solution, nodes, how)
     return solution
 
@@ -143,11 +143,7 @@ def _first_nodes(problem: Problem, requested: int | None) -> int:
     inner = problem.factors[problem.inner[0]]
     if requested is not None and requested**inner.terms > MOST_POINTS:
         raise InputError(f"{requested} nodes for each of {inner.terms} terms are over {MOST_POINTS:,} in all.")
-    if requested is None and len(problem.factors) > 1 and is_eager(problem):
-        units = np.bincount(to_host(problem.rows.codes[problem.inner[0]]), to_host(problem.weights))
-        if np.quantile(units[units > 0], 0.1) >= _LARGE_GROUP * inner.terms:
-            return min(default_nodes(problem), 3)
-    return requested or default_nodes(problem)
+    return requested or (first_nodes if is_eager(problem) else default_nodes)(problem)
 
 
 def _may_lack_levels(problem: Problem) -> bool:
@@ -159,9 +155,10 @@ def _may_lack_levels(problem: Problem) -> bool:
 
 def _refined(problem: Problem, solution: Solution, nodes: int, how: _How) -> Solution:
     """With more nodes while they matter and are affordable."""
-    if is_plainly_accurate(problem, to_host(solution.search.position)):
-        return solution
-    while solution.converged:
+    if is_fine(problem, nodes) and nodes < default_nodes(problem) and not _is_plainly_accurate(solution):
+        # The groups say less than their sizes suggest, as when the outcome is rare.
+        solution = _fit_with(problem, nodes := default_nodes(problem), how)
+    while solution.converged and not _is_plainly_accurate(solution):
         with sized_for(newton_cost(problem, nodes) / 10):
             errors = to_host(
                 integration_errors(problem, nodes, how.sparse, solution.search.position, solution.search.root)
@@ -172,6 +169,10 @@ def _refined(problem: Problem, solution: Solution, nodes: int, how: _How) -> Sol
             return solution if errors.in_all <= TOLERABLE else _as_inaccurate(solution)
         solution = _fit_with(problem, nodes := more_nodes(problem, nodes), how)
     return solution
+
+
+def _is_plainly_accurate(solution: Solution) -> bool:
+    return bool(solution.converged) and bool(to_host(solution.search.gap) <= SMALL_GAP)
 
 
 def _as_inaccurate(solution: Solution) -> Solution:
@@ -196,14 +197,14 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
 
     information_root = factor_information(-optimum.expansion.hessian)[0]
     identity = jnp.eye(problem.num_free, dtype=information_root.dtype)
-    to_user, cov_roots = report(objective, optimum.position)
+    to_user, cov_roots, gap = report(objective, optimum.position)
     params, along = jax.linearize(to_user, optimum.position)
     if how.sparse and problem.ordered and not problem.can_cross:
         # Rounding must not swap the two thresholds that meet at an empty level.
         disorder = jax.lax.stop_gradient(jax.lax.cummax(params.thresholds) - params.thresholds)
         params = params._replace(thresholds=params.thresholds + disorder)
     directions = solve_triangular(information_root, identity, lower=True)
-    search = Search(optimum.position, params._replace(effects=()), loglik, directions.T)
+    search = Search(optimum.position, params._replace(effects=()), loglik, directions.T, jnp.asarray(gap, loglik.dtype))
     moves = jax.vmap(along)(directions)
     root = moves.flatten().T
     effect_roots = tuple(
@@ -223,7 +224,7 @@ def _solve(objective: Objective, how: _How) -> _Optimum:
     size, fixed = problem.weights.sum(), problem.free_layout.num_fixed
     path = objective.highest(how.max_iterations, how.search)
     end = jax.tree.map(lambda a: a[-1], path)
-    # A mixed model's Hessian is from differences, whose noise could pass for information.
+    # A mixed model's Hessian may be from differences, whose noise could pass for information.
     noise = max(8 * epsilon(size), min(epsilon(size) ** 0.5, 1e-3 / problem.num_rows) * bool(problem.factors))
     position, status = end.position + end.step * (end.level_steps <= 3), verdict(end, noise * size, fixed)
 

@@ -27,10 +27,13 @@ _OPTIONS: dict[str, dict[str, int]] = {
 }
 if HAS_OLDER_EMITTERS:
     _OPTIONS["tuned"]["xla_cpu_use_fusion_emitters"] = True
-    _OPTIONS["brief loop"] = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
+    _OPTIONS["moderate"] = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
     _OPTIONS["brief"]["xla_cpu_use_fusion_emitters"] = False
 # XLA stops at 256-bit vectors unless told, and the likelihood is twice as fast on 512.
 _OPTIONS["wide"] = _OPTIONS["tuned"] | {"xla_cpu_prefer_vector_width": 512}
+
+_BRIEF, _MODERATE = 2e6, 3e7
+"""The most row evaluations for each. Brief code runs about four times slower, and moderate code a tenth slower."""
 
 _effort = ContextVar("effort", default="tuned")
 
@@ -41,9 +44,8 @@ def sized_for(evaluations: float, loop: bool = False) -> Iterator[None]:
 
     The choice rests on that alone, never on what ran before, so a seed always gives the same bits.
     """
-    effort = "brief loop" if loop else "brief"
-    small = evaluations <= (1e7 if loop else 2e6) and effort in _OPTIONS and on_cpu()
-    token = _effort.set(effort if small else "tuned")
+    effort = "brief" if evaluations <= _BRIEF and not loop else "moderate" if evaluations <= _MODERATE else "tuned"
+    token = _effort.set(effort if effort in _OPTIONS and on_cpu() else "tuned")
     try:
         yield
     finally:

@@ -47,6 +47,14 @@ def _adjacent_cuts(y: Array, last: int) -> tuple[Array, Array]:
     return jnp.clip(y - 1, 0, last), jnp.clip(y, 0, last)
 
 
+def _logistic_derivatives(link: Link, lower: Array, upper: Array, width: Array) -> tuple[Array, Array, Array, Array]:
+    """`end_derivatives` at both ends, with no logarithm: the probability is F(upper) (1 - F(lower)) (1 - e^-width)."""
+    (below, not_below), (not_above, above) = both_sides(link, lower), both_sides(link, upper)
+    narrowness = jnp.exp(-width) / -jnp.expm1(-width)
+    bend = narrowness * (1 + narrowness)
+    return -below - narrowness, -below * not_below - bend, above + narrowness, -above * not_above - bend
+
+
 class Cumulative:
     """P(Y <= k) = F(t_k): one latent value, cut into levels."""
 
@@ -90,8 +98,11 @@ class Cumulative:
     ) -> tuple[Array, Array, RowDerivatives]:
         lower, upper, width = self._interval(y, eta, cuts, scale)
         log_prob = computed_once(link.log_interval(lower, upper, width))
-        down, down_curve = end_derivatives(link, lower, log_prob, -1)
-        up, up_curve = end_derivatives(link, upper, log_prob, 1)
+        if link.logistic:
+            down, down_curve, up, up_curve = _logistic_derivatives(link, lower, upper, width)
+        else:
+            down, down_curve = end_derivatives(link, lower, log_prob, -1)
+            up, up_curve = end_derivatives(link, upper, log_prob, 1)
         cut = jnp.stack(_adjacent_cuts(y, cuts.shape[-1] - 1), -1)
         parts = RowDerivatives(cut, jnp.stack([down, up], -1), jnp.stack([down_curve, up_curve], -1), -down * up)
         t = jnp.stack([lower, upper], -1)

@@ -16,7 +16,7 @@ from jaxord.core.covariance import apply, with_effects
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.derivatives import Expansion, expand_by_group
-from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes, log_det, no_effects
+from jaxord.inference.mixed.modes import find_modes_and_spread, log_det, no_effects
 from jaxord.inference.mixed.quadrature import grid, group_log_joint, log_terms
 from jaxord.runtime.tracing import sum_by_scan
 
@@ -40,10 +40,7 @@ class _Means(NamedTuple):
 
 def expand_by_moments(problem: Problem, params: Params, root: Array, copies: Array, nodes: int) -> Expansion:
     """In the flat fixed parameters and the raveled `root`. Group g counts `copies[g]` times."""
-    mode = find_modes(problem, params, (root,), no_effects(problem))
-    curvature = expand_effects(problem, params, (root,), mode)[2]
-    cov_root = jax.lax.stop_gradient(Precision.of(problem, (root,), curvature, upright=True).cov_root)
-
+    mode, cov_root = find_modes_and_spread(problem, params, (root,), no_effects(problem))
     terms = log_terms(group_log_joint(problem, params, root), mode[0], cov_root, nodes)
     totals = jax.nn.logsumexp(terms, 0)
 

@@ -171,29 +171,40 @@ def expand_effects(problem: Problem, params: Params, roots: Roots, u: Effects) -
 
 
 def find_modes(problem: Problem, params: Params, roots: Roots, start: Effects) -> Effects:
-    """Damped Newton, not to be differentiated. The groups of a lone factor each have their own step length."""
+    return find_modes_and_spread(problem, params, roots, start)[0]
+
+
+def find_modes_and_spread(problem: Problem, params: Params, roots: Roots, start: Effects) -> tuple[Effects, Array]:
+    """Damped Newton, not to be differentiated. The groups of a lone factor each have their own step length.
+
+    The spread is `Precision.cov_root` from just before the last step, which is near enough to place nodes by.
+    """
     problem, params, roots, start = jax.lax.stop_gradient((problem, params, roots, start))
     eps, apart = epsilon(problem.weights), len(start) == 1
-    Search = tuple[Effects, Effects, Array, Array]
+    Search = tuple[Effects, Effects, Array, Array, Array]
 
     def going(search: Search) -> Array:
-        _, step, _, count = search
+        _, step, _, count, _ = search
         return jnp.logical_or(count == 0, (squared_norm(step) > eps**0.66) & (count < 200))
 
     def climb(search: Search) -> Search:
-        u, step, best, count = search
+        u, step, best, count, _ = search
         trial = jax.tree.map(jnp.add, u, step)
         log_prob, gradient, curvature = expand_effects(problem, params, roots, trial)
         if apart:
             value = (group_sums(problem, 0, log_prob) - jnp.square(trial[0]).sum(1) / 2)[:, None]
         else:
             value = log_prob.sum() - squared_norm(trial) / 2
-        onward = Precision.of(problem, roots, curvature, upright=True).solve(problem, gradient)
+        precision = Precision.of(problem, roots, curvature, upright=True)
+        onward = precision.solve(problem, gradient)
         better = value >= best - 16 * eps * (1 + jnp.abs(value))
         moved, stayed = (trial, onward, value), (u, tuple(part / 2 for part in step), best)
         u, step, best = jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
-        return u, step, best, count + 1
+        return u, step, best, count + 1, precision.cov_root
 
     unknown = jnp.full((len(start[0]), 1) if apart else (), -jnp.inf, problem.weights.dtype)
-    u, step, _, _ = jax.lax.while_loop(going, climb, (start, no_effects(problem), unknown, jnp.zeros((), jnp.int32)))
-    return tuple(map(jnp.add, u, step))
+    inner = problem.factors[problem.inner[0]]
+    spread = jnp.zeros((inner.size, inner.terms, inner.terms), unknown.dtype)
+    first = (start, no_effects(problem), unknown, jnp.zeros((), jnp.int32), spread)
+    u, step, _, _, spread = jax.lax.while_loop(going, climb, first)
+    return tuple(map(jnp.add, u, step)), spread

@@ -24,6 +24,7 @@ from jaxord.inference.mixed.modes import group_sums, log_det
 # Nodes for each term, by the number of terms; the grid is their product. More terms get Laplace's approximation.
 _ALONE = {1: 21, 2: 9, 3: 5, 4: 3}
 _LEAST_FINE = {1: 11, 2: 5, 3: 5, 4: 5, 5: 5}
+_ALONE_AND_LARGE = {1: 7, 2: 3, 3: 3, 4: 3}
 _BESIDE_OTHERS = {1: 11, 2: 5, 3: 3, 4: 3}
 _AFFORDABLE = {1: 101, 2: 25, 3: 11, 4: 7, 5: 5, 6: 3}
 MOST_POINTS = 20_000
@@ -34,13 +35,22 @@ def default_nodes(problem: Problem) -> int:
     return (_ALONE if len(problem.factors) == 1 else _BESIDE_OTHERS).get(problem.factors[problem.inner[0]].terms, 1)
 
 
+def first_nodes(problem: Problem) -> int:
+    """Where the error will be measured, large groups can start with fewer than the default."""
+    if not problem.factors[problem.inner[0]].large:
+        return default_nodes(problem)
+    return min(default_nodes(problem), 3 if len(problem.factors) > 1 else least_fine_nodes(problem) or MOST_POINTS)
+
+
 def least_fine_nodes(problem: Problem) -> int | None:
     """From here on, a lone factor's rule stands for the integral, and derivatives are means over its nodes.
 
     A coarser one, such as Laplace's, is an approximation in its own right, and is differentiated as it stands.
     """
-    is_lone = len(problem.factors) == 1 and problem.rows.scale_design is None
-    return _LEAST_FINE.get(problem.factors[0].terms) if is_lone else None
+    if len(problem.factors) != 1 or problem.rows.scale_design is not None:
+        return None
+    (factor,) = problem.factors
+    return (_ALONE_AND_LARGE if factor.large else _LEAST_FINE).get(factor.terms)
 
 
 def is_fine(problem: Problem, nodes: int) -> bool:
@@ -57,6 +67,11 @@ def more_nodes(problem: Problem, nodes: int) -> int:
     """The next rule to try, or the same if none is affordable."""
     most = _AFFORDABLE.get(problem.factors[problem.inner[0]].terms, 1)
     return max(nodes, min(max(2 * nodes + 1, default_nodes(problem)), most))
+
+
+def finer_nodes(terms: int, nodes: int) -> int:
+    """A rule against which to measure this one's error."""
+    return max({1: 15, 2: 7, 3: 5, 4: 5}.get(terms, 9), min(3 * nodes // 2 | 1, 149))
 
 
 def outer_nodes(problem: Problem, nodes: int) -> int:
@@ -89,9 +104,9 @@ def group_log_joint(problem: Problem, params: Params, root: Array) -> Callable[[
     )
 
 
-def log_terms(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array, nodes: int) -> Array:
-    """(points, groups): the logs of what `integrate_groups` adds up."""
-    points, log_weights = grid(cov_root, nodes)
+def log_terms(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array, *rules: int) -> Array:
+    """(points, groups): the logs of what `integrate_groups` adds up, for each rule's points in turn."""
+    points, log_weights = map(np.concatenate, zip(*(grid(cov_root, nodes) for nodes in rules), strict=True))
 
     @jax.checkpoint
     def at(z: Array) -> Array:
@@ -105,3 +120,10 @@ def log_terms(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array,
 def integrate_groups(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array, nodes: int) -> Array:
     """Each group's log of the integral of exp(log_joint(u)) under a standard normal, on a grid about its mode."""
     return jax.nn.logsumexp(log_terms(log_joint, mode, cov_root, nodes), 0) + log_det(cov_root)
+
+
+def likelihood_gap(log_joint: Callable[[Array], Array], mode: Array, cov_root: Array, nodes: int) -> Array:
+    """How far each group's log integral lies from that of a finer rule, added up without signs."""
+    terms = log_terms(log_joint, mode, cov_root, nodes, finer_nodes(mode.shape[1], nodes))
+    own, finer = (jax.nn.logsumexp(part, 0) for part in jnp.split(terms, [len(grid(cov_root, nodes)[0])]))
+    return jnp.abs(finer - own).sum()

@@ -19,6 +19,7 @@ from jaxord.core.problem import Problem
 from jaxord.distributions.numerics import open_uniform
 from jaxord.inference.mixed.guide import Guide
 from jaxord.inference.mixed.posterior import GivenEffects, MixedPosterior, approximate_mixed
+from jaxord.inference.mixed.quadrature import nodes_for_a_start
 from jaxord.inference.posterior import Gaussian, Peaks, Posterior, approximate
 from jaxord.inference.restarts import has_heavy_priors, likelihood_is_concave
 from jaxord.runtime.compilation import sized_for
@@ -116,7 +117,7 @@ def approximate_any(problem: Problem) -> tuple[Posterior | MixedPosterior, Gauss
     """The posterior, the normal at its largest mode, and a warp if other modes have mass or, when traced, might."""
     eager = is_eager(problem)
     search = not problem.prior_only and (not likelihood_is_concave(problem) or (eager and has_heavy_priors(problem)))
-    with sized_for(newton_cost(problem, restarts=search)):
+    with sized_for(newton_cost(problem, nodes_for_a_start(problem), search)):
         if problem.factors:
             posterior, gaussian, peaks, guides = approximate_mixed(problem, search)
         else:
