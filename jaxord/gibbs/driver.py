@@ -11,9 +11,10 @@ from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.errors import InputError, check_count
 from jaxord.gibbs.collapsed.kernel import Blocked
-from jaxord.gibbs.collapsed.warmup import tune_and_sample, tune_and_sample_mixed
+from jaxord.gibbs.collapsed.warmup import tune_and_sample
 from jaxord.gibbs.composition import Sweep
 from jaxord.gibbs.conjugate.kernel import AlbertChib
+from jaxord.gibbs.state import start_chains
 from jaxord.inference.chains import Chunk, Pace, Plan, Progress, run_chunks
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.sharding import check_chains, distribute
@@ -75,13 +76,11 @@ def run(
     problem = kernel.problem if isinstance(kernel, Blocked | AlbertChib | Sweep) else None
     mesh = None if problem is None else problem.mesh
     check_chains(mesh, chains)
-    if isinstance(kernel, Blocked) and not kernel.problem.factors:
+    if isinstance(kernel, Blocked):
         return _as_jax(tune_and_sample(key, kernel, chains, plan))
 
     with sized_for(0):
-        key, states = _start(key, kernel, chains)
-    if isinstance(kernel, Blocked):
-        return _as_jax(tune_and_sample_mixed(key, kernel, states, plan))
+        key, states = start_chains(key, kernel, chains)
     # A caller's own steps may not expect threads, or hold keys that cannot be split among them.
     pace = Pace.of(kernel.problem, chains, 4 * thin) if isinstance(kernel, AlbertChib) else Pace(50)
 
@@ -96,12 +95,6 @@ def run(
 def _as_jax(trace: Any) -> tuple[Params, Any]:
     params, info = to_device(trace)
     return params, info
-
-
-@compiled("chains")
-def _start(key: Array, kernel: Kernel, chains: int) -> tuple[Array, Any]:
-    keys = jax.random.split(key, chains + 1)
-    return keys[0], jax.vmap(kernel.init)(keys[1:])
 
 
 @compiled("length", "mesh")

@@ -11,6 +11,7 @@ from jaxord.core.problem import Problem
 from jaxord.core.regression import checked_params
 from jaxord.errors import InputError
 from jaxord.inference.mixed.warp import Warped
+from jaxord.runtime.compilation import compiled
 from jaxord.runtime.tracing import is_key
 
 T = TypeVar("T")
@@ -92,6 +93,13 @@ def starting_params(problem: Problem, position: Params | Array) -> Params | None
         raise InputError(f"init takes a JAX key, or a core.Params to start from, not {type(position).__name__}.")
     # The kernel's rows are in other units, so only the thresholds themselves can be checked for order.
     return checked_params(problem.with_rows(Z=0 * problem.rows.Z), position)
+
+
+@compiled("chains")
+def start_chains(key: Array, kernel: Any, chains: int) -> tuple[Array, Any]:
+    """A key for the run, and each chain's first state."""
+    keys = jax.random.split(key, chains + 1)
+    return keys[0], jax.vmap(kernel.init)(keys[1:])
 
 
 def metropolis(u: Array, log_ratio: Array, proposed: T, current: T) -> T:

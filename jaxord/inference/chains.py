@@ -14,13 +14,15 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.threads import on_all_cores
-from jaxord.runtime.tracing import is_eager, to_host
+from jaxord.runtime.tracing import is_eager, namespace, to_host
 
 State = TypeVar("State")
 Trace = TypeVar("Trace")
 Progress = Callable[[float], object]
 """Called after each chunk with the share of the work that is done."""
 
+PHASE_CHUNKS = 1 << 16
+"""Chunk numbers set aside for each phase of warm-up, to keep its random numbers apart."""
 _MOST_LANES, _LEAST_LANE_ROWS = 64, 4096
 
 
@@ -92,14 +94,14 @@ def run_chunks(
             return kept.reshape(len(kept), (count - skipped) * length, *kept.shape[3:])[:, :draws]
 
         state, stacked = jax.lax.scan(lambda state, n: advance(state, Chunk(n, chains)), state, jnp.arange(count))
-        return state, _with_effects_at(jax.tree.map(join, stacked), np.arange(0, draws, thin_effects))
+        return state, with_effects_at(jax.tree.map(join, stacked), np.arange(0, draws, thin_effects))
 
     def advance_lane(lane: tuple[State, Chunk]) -> tuple[State, Trace]:
         state, piece = advance(*lane)
         index = (lane[1].number - skipped) * length + np.arange(length)
         wanted = (index % thin_effects == 0) & (index >= 0) & (index < draws)
         # Fetching it waits for the chunk, or the progress would run ahead.
-        return state, _with_effects_at(to_host(piece), np.flatnonzero(wanted))
+        return state, with_effects_at(to_host(piece), np.flatnonzero(wanted))
 
     lanes, states, pieces = np.split(chains, pace.lanes), [state], []
     if pace.lanes > 1:
@@ -118,7 +120,7 @@ def _joined(trees: list[Any], axis: int) -> Any:
     return trees[0] if len(trees) == 1 else jax.tree.map(lambda *parts: np.concatenate(parts, axis), *trees)
 
 
-def _with_effects_at(trace: Trace, draws: np.ndarray) -> Trace:
+def with_effects_at(trace: Trace, draws: np.ndarray) -> Trace:
     def select(node: Any) -> Any:
         return (
             node._replace(effects=tuple(part[:, draws] for part in node.effects)) if isinstance(node, Params) else node
@@ -126,3 +128,8 @@ def _with_effects_at(trace: Trace, draws: np.ndarray) -> Trace:
 
     selected: Trace = jax.tree.map(select, trace, is_leaf=lambda node: isinstance(node, Params))
     return selected
+
+
+def whole_steps(steps: Any) -> Any:
+    xp = namespace(steps)
+    return xp.asarray(xp.ceil(steps), np.int32)

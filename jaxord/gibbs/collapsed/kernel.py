@@ -6,7 +6,7 @@ when they do not. It moves with the standardised effects e held still, so the ef
 as their conditional would, and the block behaves almost as if they were integrated out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,7 @@ from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State, starting_params
 from jaxord.inference.chains import Chunk
 from jaxord.inference.mixed.modes import no_effects
-from jaxord.inference.mixed.posterior import GivenEffects, MixedPosterior
+from jaxord.inference.mixed.posterior import GivenEffects
 from jaxord.inference.mixed.warp import Warp, Warped, approximate_any, density_given, warp_position
 from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.runtime.compilation import compiled
@@ -35,7 +35,8 @@ from jaxord.runtime.tracing import to_device
 class Blocked(NamedTuple):
     """The default kernel, as `blocked` makes it. Its fields are internal."""
 
-    posterior: Posterior | MixedPosterior
+    posterior: Any
+    """A `Posterior` or a `MixedPosterior`; or a `Joint`, which takes only batches of proposals."""
     gaussian: Gaussian
     """Where proposals come from, and the part of the dynamics that is solved exactly."""
     heavy_share: Array
@@ -48,7 +49,8 @@ class Blocked(NamedTuple):
 
     @property
     def problem(self) -> Problem:
-        return self.posterior.problem
+        problem: Problem = self.posterior.problem
+        return problem
 
     def target(self, e: Effects = ()) -> Posterior | GivenEffects | Warped:
         return density_given(self.posterior, self.warp, e)
@@ -146,18 +148,17 @@ def independence_chunk(
         steps = independence_steps(keys, kernel.target(), subsample, kernel.gaussian, kernel.heavy_share, held, length)
         step = index * length + jnp.arange(length)
         kept = jnp.where(
-            (step % sweeps == sweeps - 1)[:, None, None], steps.pick(steps.points.params.flatten(), steps.held), 0
+            (step % sweeps == sweeps - 1)[:, None, None],
+            steps.pick(steps.points.params.flatten(effects=True), steps.held),
+            0,
         )
         info = jnp.stack(Info.of(steps.log_ratio)[:2], -1) / sweeps
         record = record.at[step // sweeps].add(jnp.concatenate([kept, info], -1))
         return steps.last(), record, (steps.points.position[1:], steps.points.log_density[1:])
 
     vectors = jnp.zeros((length, *start.position.shape), start.position.dtype)
-    empty = (
-        start,
-        jnp.zeros((*vectors.shape[:2], kernel.problem.num_params + 2), vectors.dtype),
-        (vectors, vectors[..., 0]),
-    )
+    size = kernel.problem.num_params + kernel.problem.num_effects
+    empty = (start, jnp.zeros((*vectors.shape[:2], size + 2), vectors.dtype), (vectors, vectors[..., 0]))
     held, record, proposals = jax.lax.fori_loop(0, sweeps, batch, empty)
     record = record.swapaxes(0, 1)
     steps = jnp.full_like(record[..., 0], sweeps)

@@ -72,6 +72,10 @@ class MixedPosterior(NamedTuple):
         log_prior += log_jacobian + _log_covariance_prior(problem, self.fixed.basis, params, free)
         return log_prior, params, roots_from_free(problem.factors, free)
 
+    def roots(self, rest: Array) -> Roots:
+        """From the part of a position that follows the fixed parameters."""
+        return roots_from_free(self.problem.factors, self._with_log_sds(rest)[0])
+
     def _with_log_sds(self, rest: Array) -> tuple[Array, Array | float]:
         if self.sd_scales is None:
             return rest, 0.0

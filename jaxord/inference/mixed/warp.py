@@ -100,7 +100,7 @@ def density_given(
     """The density of a sampler's position, with any standardised effects `e` held still."""
     if warp is not None:
         return Warped(posterior, warp, e)
-    return posterior if isinstance(posterior, Posterior) else GivenEffects(posterior, e)
+    return GivenEffects(posterior, e) if isinstance(posterior, MixedPosterior) else posterior
 
 
 def _log_density(terms: Array, pick: Array) -> Array:
