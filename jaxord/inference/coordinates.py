@@ -4,6 +4,7 @@ Ordered thresholds become the threshold nearest the median and the logs of the f
 from the middle keeps a rare end level from dragging every other threshold along with it.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -16,6 +17,10 @@ from jaxord.core.problem import Problem
 from jaxord.core.structure import ties
 from jaxord.inference.ordering import least_gaps
 
+# Where the cube root's log curves as the parabola does, so that the two join smoothly.
+_KNEE_SLOPE = math.sqrt(3)
+_KNEE, _KNEE_HEIGHT = _KNEE_SLOPE - 3, -3 * math.log(_KNEE_SLOPE)
+
 
 class Coordinates(NamedTuple):
     anchor: Array
@@ -27,17 +32,15 @@ class Coordinates(NamedTuple):
     (m**a + exp(u)**a) ** (1 / a): plain exp(u) a few SDs clear of m, and never below m.
     """
     center: Array
-    """Per gap, the coordinate at the mode. Around it the log is bent into a cube root, which takes
-    the skew out of a gap's gamma-like posterior."""
+    """Per gap, the coordinate at the mode. Around it the log is bent, to take the skew out of a gap's posterior."""
 
     def to_params(self, problem: Problem, position: Array) -> tuple[Params, Array]:
         """The parameters, and the log-Jacobian: -inf where rounding has merged two thresholds."""
         params = problem.unpack(position)[0]
         if not problem.ordered:
             return params, jnp.zeros((), position.dtype)
-        x = split(position, [1, problem.num_free_cuts - 1])[1] - self.center
-        curve = jnp.sqrt(2.25 + x * x)
-        log_gaps, log_jacobian = self.center + x - (curve - 1.5) / 2, jnp.log1p(-x / curve / 2)
+        bent, slope = _bend(split(position, [1, problem.num_free_cuts - 1])[1] - self.center)
+        log_gaps, log_jacobian = self.center + bent, jnp.log(slope)
         if problem.can_cross:
             log_share = jax.nn.log_sigmoid(self.sharpness * (log_gaps - _log_least_gaps(problem, params)))
             log_gaps, log_jacobian = log_gaps - log_share / self.sharpness, log_jacobian + log_share
@@ -53,8 +56,7 @@ class Coordinates(NamedTuple):
         free, cuts = problem.narrow(params.fixed.flatten()), problem.num_free_cuts
         if not problem.ordered:
             return free
-        v = self.log_gaps(problem, params) - self.center - 0.75
-        x = (4 * v + jnp.sqrt(4 * v * v + 6.75)) / 3
+        x = _unbend(self.log_gaps(problem, params) - self.center)
         return jnp.concatenate(
             [params.thresholds[self.anchor, None], self.center + x, split(free, [cuts, free.size])[1]]
         )
@@ -73,6 +75,24 @@ class Coordinates(NamedTuple):
         rising = jnp.cumsum(jnp.where(above, gaps, 0))
         falling = jax.lax.cumsum(jnp.where(above, 0, gaps), reverse=True)
         return jnp.pad(rising, (1, 0)) - jnp.pad(falling, (0, 1))
+
+
+def _bend(x: Array) -> tuple[Array, Array]:
+    """The log of a gap over its mode, and the derivative. If the gap has a gamma distribution, x is nearly normal.
+
+    Near the mode, x is the gap's cube root (Wilson and Hilferty, 1931). Far below, a parabola turns the log's
+    exponential tail into a normal one. Above, it straightens out, since a gap's tail can be as heavy as a power.
+    """
+    above, middle, below = jnp.where(x > 0, x, 0), jnp.clip(jnp.where(x > 0, 0, x), _KNEE), jnp.minimum(x - _KNEE, 0)
+    curve = jnp.sqrt(2.25 + above * above)
+    bent = above - (curve - 1.5) / 2 + 3 * jnp.log1p(middle / 3) + (_KNEE_SLOPE - below / 2) * below
+    return bent, 1 / (1 + middle / 3) - above / curve / 2 - below
+
+
+def _unbend(v: Array) -> Array:
+    above, middle, below = v - 0.75, jnp.clip(v, _KNEE_HEIGHT, 1), jnp.minimum(v - _KNEE_HEIGHT, 0)
+    lower = 3 * jnp.expm1(middle / 3) + _KNEE_SLOPE - jnp.sqrt(_KNEE_SLOPE**2 - 2 * below)
+    return jnp.where(v > 0, (4 * above + jnp.sqrt(4 * above * above + 6.75)) / 3, lower)
 
 
 def _log_least_gaps(problem: Problem, params: Params) -> Array:
