@@ -3,6 +3,7 @@
 import argparse
 import functools
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -91,6 +92,7 @@ def main():
     ]:
         parser.error(f"no such contest or workload in {unknown[0]}")
 
+    os.environ["JAXORD_CACHE"] = "off"  # or a first fit might load its programs
     for python in pythons:
         print("-", measure("version", "small", python, options.seed, options.chains)["text"])
     print("\n| what | workload | unit |" + " jaxord | best peer | ratio, wall / CPU |" * len(pythons))

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import itertools
+import os
 import re
 import tempfile
 import warnings
@@ -13,6 +14,7 @@ import jax
 import jaxord as jo
 from benchmarks import catalog, workloads
 from benchmarks.clock import peak_memory, timed, versions
+from jaxord.runtime import programs
 
 # Unlike any workload that the code was tuned on.
 PREDICTORS, SHARES, GROUP_SIZE = 6, (0.08, 0.12, 0.2, 0.3, 0.18, 0.12), 8
@@ -26,6 +28,7 @@ def calls(rows, seed, folder):
 def measure(needs, call):
     """The first call's seconds, with nothing compiled; then a repeat's seconds and MB."""
     first, second = needs(), needs()
+    programs.forget_all()
     jax.clear_caches()
     cold = timed(functools.partial(call, first))[1]["wall"]
     (_, seconds), before, peak = peak_memory(lambda: timed(functools.partial(call, second)))
@@ -39,6 +42,7 @@ def main():
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
 
+    os.environ["JAXORD_CACHE"] = "off"  # or a first call might load its programs
     warnings.simplefilter("ignore", jo.FitWarning)
     columns = "".join(f" {rows:,} rows: first, s | repeat, s | MB |" for rows in options.rows)
     print(f"{versions()}, seed {options.seed}\n\n| call |{columns} growth |\n|---|{'--:|' * columns.count('|')}--:|")

@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 
 import jaxord as jo
 from benchmarks import workloads
@@ -44,6 +45,7 @@ def main():
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
 
+    os.environ["JAXORD_CACHE"] = "off"  # or a first call might load its programs
     print(f"{versions()}, seed {options.seed}\n\n| job | call | seconds | peak, GB |\n|---|---|--:|--:|", flush=True)
     for job in options.jobs:
         process = multiprocessing.get_context("spawn").Process(target=run, args=(job, options.seed))

@@ -1,5 +1,8 @@
+import atexit
 import importlib.metadata
 import os
+import shutil
+import tempfile
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 # Nearly all of a test's time is compilation. jaxord sets these options itself for its own programs, so
@@ -11,9 +14,20 @@ if importlib.metadata.version("jax").startswith("0.10."):
 if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
+# The run has a cache of its own, never the user's. Workers and subprocesses inherit it.
+if not worker:
+    os.environ["JAXORD_CACHE"] = tempfile.mkdtemp(prefix="jaxord-tests-")
+    atexit.register(shutil.rmtree, os.environ["JAXORD_CACHE"], ignore_errors=True)
 
 import jax
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def patched_code_stays_off_the_disk(request):
+    """A patch changes programs and not their names, so such a test must neither load the others' nor leave its own."""
+    if "monkeypatch" in request.fixturenames:
+        request.getfixturevalue("monkeypatch").setenv("JAXORD_CACHE", "off")
 
 
 @pytest.fixture

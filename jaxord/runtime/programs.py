@@ -11,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from jaxord.runtime import cache
@@ -52,6 +53,12 @@ def kept_program(signature: Signature, make: Callable[[], Program]) -> Program:
         return slot.program
 
 
+def forget_all() -> None:
+    """Those in memory. `jax.clear_caches` does not reach them."""
+    with _lock:
+        _kept.clear()
+
+
 def _forget_oldest() -> None:
     with _lock:
         while len(_kept) > MOST_PROGRAMS or (
@@ -64,13 +71,19 @@ def _through_disk(signature: Signature, make: Callable[[], Program]) -> Program:
     """Whatever JAX raises as it saves or loads a program only means that the program is compiled."""
     if cache.folder() is None or (name := signature.name()) is None:
         return make()
+
+    def make_and_save() -> Program:
+        program = make()
+        if cache.is_writable():
+            with contextlib.suppress(Exception):
+                cache.write(name, pickle.dumps(program._replace(function=serialize(program.function))))
+        return program
+
     if (contents := cache.read(name)) is not None:
         with contextlib.suppress(Exception):
-            return _load(contents)
-    program = make()
-    with contextlib.suppress(Exception):
-        cache.write(name, pickle.dumps(program._replace(function=serialize(program.function))))
-    return program
+            loaded = _load(contents)
+            return loaded._replace(function=_OnTrial(loaded.function, make_and_save))
+    return make_and_save()
 
 
 def _load(contents: bytes) -> Program:
@@ -78,3 +91,22 @@ def _load(contents: bytes) -> Program:
     code, inputs, outputs = saved.function
     link_lapack(device := default_device())
     return saved._replace(function=deserialize_and_load(code, inputs, outputs, device.client, [device]))
+
+
+class _OnTrial:
+    """A loaded program, which is compiled afresh if its first run fails. Only then does XLA notice a missing kernel."""
+
+    def __init__(self, loaded: Callable[..., Any], remake: Callable[[], Program]) -> None:
+        self.function = loaded
+        self.remake: Callable[[], Program] | None = remake
+
+    def __call__(self, **arguments: Any) -> Any:
+        if (remake := self.remake) is None:
+            return self.function(**arguments)
+        try:
+            result = jax.block_until_ready(self.function(**arguments))
+        except Exception:
+            self.function = remake().function
+            result = self.function(**arguments)
+        self.remake = None  # it holds the first call's data
+        return result

@@ -9,17 +9,17 @@ import pickle
 import sys
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import jax
+import jaxlib
+import numpy as np
 from jax.sharding import Mesh, Sharding
 
 from jaxord.runtime.devices import default_device, usable_cores
 from jaxord.runtime.workarounds import processor_of
 
-_LIBRARIES = ("jax", "jaxlib", "numpy", "numpyro", "scipy")
-_VERSIONED = ("jaxord", *_LIBRARIES, "builtins", "functools")
+_VERSIONED = ("jaxord", "jax", "jaxlib", "numpy", "numpyro", "scipy", "builtins", "functools")
 _SETTINGS = tuple(sorted(jax.config.values))
 
 
@@ -40,16 +40,20 @@ class Signature(NamedTuple):
         return Signature(function, tuple(static.items()), structure, types, tuple(map(settings.get, _SETTINGS)), effort)
 
     def name(self) -> str | None:
-        """None if it rests on a caller's function or class, whose code could change unseen, or on several devices."""
+        """None unless the name would cover all of its code: a caller's function or class could change unseen.
+
+        Programs on several devices have none either.
+        """
+        if _SOURCE is None or _is_foreign(self.function):
+            return None
         description = io.BytesIO()
         describer = _Describer(description)
         describer.fast = True  # equal values then give equal bytes, whether or not they are the same object
         try:
-            describer.dump((self.function.__module__, self.function.__qualname__, *self[1:]))
-        except (pickle.PicklingError, AttributeError, TypeError):
+            describer.dump((_machine(default_device()), self.function.__module__, self.function.__qualname__, self[1:]))
+        except Exception:  # pickling can raise anything
             return None
-        machine = _machine(default_device())
-        return hashlib.sha256(_SOURCE + machine.encode() + description.getvalue()).hexdigest()
+        return hashlib.sha256(_SOURCE + description.getvalue()).hexdigest()
 
 
 def _type_of(leaf: Any) -> Hashable:
@@ -64,24 +68,33 @@ class _Describer(pickle.Pickler):
     def persistent_id(self, value: Any) -> str | None:
         if isinstance(value, jax.Device):
             return repr(value)
-        is_foreign = isinstance(value, type | FunctionType) and value.__module__.split(".")[0] not in _VERSIONED
-        if is_foreign or isinstance(value, Mesh | Sharding):
+        if _is_foreign(value) or isinstance(value, Mesh | Sharding):
             raise pickle.PicklingError
         return None
 
 
+def _is_foreign(value: Any) -> bool:
+    """An instance has its class's module, and a wrapper such as `functools.cache` that of its function."""
+    return str(getattr(value, "__module__", type(value).__module__)).partition(".")[0] not in _VERSIONED
+
+
 @functools.cache
 def _machine(device: Any) -> str:
-    versions = [sys.version, device.client.platform_version, *map(importlib.metadata.version, _LIBRARIES)]
-    return repr((versions, os.environ.get("XLA_FLAGS"), repr(device), processor_of(device), usable_cores()))
+    loaded = [sys.version, device.client.platform_version, jax.__version__, jaxlib.__version__, np.__version__]
+    installed = [importlib.metadata.version(name) for name in ("numpyro", "scipy")]
+    return repr((loaded, installed, os.environ.get("XLA_FLAGS"), repr(device), processor_of(device), usable_cores()))
 
 
-def _hash_of_source() -> bytes:
-    total = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        total.update(hashlib.sha256(path.read_bytes()).digest())
-    return total.digest()
+def _hash_of_source(package: Path) -> bytes | None:
+    """None if the source cannot be read, as in a zip file or a frozen application."""
+    try:
+        sources = {path: path.read_bytes() for path in sorted(package.rglob("*.py"))}
+    except OSError:
+        return None
+    if package / "runtime" / "signatures.py" not in sources:
+        return None
+    return hashlib.sha256(b"".join(hashlib.sha256(text).digest() for text in sources.values())).digest()
 
 
 # Taken at import: after an upgrade, a process that is still running must not file its old code under the new name.
-_SOURCE = _hash_of_source()
+_SOURCE = _hash_of_source(Path(__file__).parents[1])

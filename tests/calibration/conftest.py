@@ -7,6 +7,7 @@ import pytest
 from jaxord.gibbs.collapsed import effects, independence
 from jaxord.gibbs.conjugate import coefficients
 from jaxord.inference.coordinates import Coordinates
+from jaxord.runtime import programs
 
 
 def drop_the_jacobian(monkeypatch):
@@ -33,11 +34,16 @@ FAULTS = {
 }
 
 
+def forget_compiled_code():
+    programs.forget_all()
+    jax.clear_caches()
+
+
 @pytest.fixture
 def plant(monkeypatch):
     def plant(fault):
         FAULTS[fault](monkeypatch)
-        jax.clear_caches()
+        forget_compiled_code()
 
     yield plant
-    jax.clear_caches()
+    forget_compiled_code()
