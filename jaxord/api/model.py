@@ -110,7 +110,7 @@ class Model(Described):
         return fit_frame(self.frame, method, draws, chains, seed, progress, as_mesh(shard), options)
 
     def sample_prior(self, *, draws: int = 1000, chains: int = 4, seed: Any = 0, thin: int = 1) -> Fit:
-        """Draws from the prior alone, by the default sampler.
+        """Draws from the prior alone.
 
         Args:
             draws: how many to keep of each chain.
