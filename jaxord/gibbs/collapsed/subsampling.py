@@ -8,7 +8,6 @@ control variates and their bounds are those of scalable Metropolis-Hastings (Cor
 """
 
 import math
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +24,7 @@ from jaxord.distributions.ordinal import look_up
 from jaxord.inference.derivatives import Expansion, expand_likelihood, sampling_likelihood
 from jaxord.inference.posterior import Posterior
 from jaxord.runtime.compilation import compiled
-from jaxord.runtime.tracing import evolve, is_eager, to_device, to_host
+from jaxord.runtime.tracing import evolve, is_eager, pytree, static, to_device, to_host
 
 _LEAST_WORK, _WARMUP_STEPS = 2.5e8, 1000
 """Row evaluations in a whole run, below which compiling takes longer than subsampling saves."""
@@ -34,7 +33,8 @@ _PICK_COST = 25
 _LEAST_GAIN = 3
 
 
-class Subsample(NamedTuple):
+@pytree
+class Subsample:
     center: Array
     """The free parameters at the mode."""
     root: Array
@@ -45,6 +45,8 @@ class Subsample(NamedTuple):
     """Of the other rows."""
     bounds: Array
     """The running sum of their bounds at a distance of one. Bounds grow with the cube of the distance."""
+    picks: int = static()
+    """How many a typical point needs, rounded up."""
 
     def log_likelihoods(self, key: Array, problem: Problem, params: Params) -> Array:
         """For a batch of standard parameters: independent estimates, each unbiased before its log is taken."""
@@ -67,7 +69,9 @@ class Subsample(NamedTuple):
 
     def _remainders(self, key: Array, problem: Problem, params: Params, growth: Array) -> Array:
         """The bounds of all points and rows are laid end to end, and one Poisson process makes the picks."""
-        ends, count = jnp.cumsum(growth * self.bounds[-1]), block_size(16 * cells_per_row(problem))
+        ends = jnp.cumsum(growth * self.bounds[-1])
+        # An accelerator's block holds far more picks than a batch needs.
+        count = min(self.picks * len(growth), block_size(16 * cells_per_row(problem)))
         center = problem.unpack(self.center)[0]
 
         def pick(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -79,8 +83,10 @@ class Subsample(NamedTuple):
             bound = growth[point] * (self.bounds[row] - jnp.where(row > 0, self.bounds[row - 1], 0))
             rows = jax.tree.map(lambda a: a[row], problem.rows)
             remainder = _remainder(problem, rows, center, jax.tree.map(lambda a: a[point], params))
-            factors = jnp.where(arrivals < ends[-1], jnp.log1p(remainder / bound), 0)
-            return number + 1, arrivals[-1], totals.at[point].add(factors, indices_are_sorted=True)
+            # Picks past the end are dropped. Adding zeros for them would make a GPU's threads queue at one address.
+            owner = jnp.where(arrivals < ends[-1], point, len(ends))
+            totals = totals.at[owner].add(jnp.log1p(remainder / bound), indices_are_sorted=True, mode="drop")
+            return number + 1, arrivals[-1], totals
 
         first = (jnp.zeros((), jnp.int32), jnp.zeros_like(ends[0]), jnp.zeros_like(ends))
         return jax.lax.while_loop(lambda state: state[1] < ends[-1], pick, first)[2]
@@ -111,10 +117,11 @@ def plan_subsample(posterior: Posterior, position: Array, steps: int) -> Subsamp
         return None
     center, whole = _expand(posterior, position)
     root, bounds = to_host(_row_bounds(problem, center, whole.hessian))
-    costs = _PICK_COST * bounds * (problem.num_free + 2) ** 1.5
+    typical_growth = (problem.num_free + 2) ** 1.5
+    costs = _PICK_COST * bounds * typical_growth
     is_rough = ~(costs < 1)
-    # Few sizes, so that similar data shares compiled code; the next roughest rows fill the spare places.
-    count = 1 << max(-(-int(is_rough.sum()).bit_length() // 2) * 2, 6)
+    # The next roughest rows fill the spare places.
+    count = max(_power_of_four_above(is_rough.sum()), 64)
     if count + costs[~is_rough].sum() > problem.num_rows / _LEAST_GAIN:
         return None
     chosen = np.argpartition(costs, -count)[-count:]
@@ -122,7 +129,13 @@ def plan_subsample(posterior: Posterior, position: Array, steps: int) -> Subsamp
     bounds[chosen] = 0
     rough, others = _set_apart(problem.rows, chosen)
     quadratic = _expand(posterior._replace(problem=problem.with_rows(weights=others)), position)[1]
-    return to_device(Subsample(center, root, rough, quadratic, bounds.cumsum()))
+    picks = max(_power_of_four_above(bounds.sum() * typical_growth), 4)
+    return to_device(Subsample(center, root, rough, quadratic, bounds.cumsum(), picks))
+
+
+def _power_of_four_above(number: float) -> int:
+    """Few sizes, so that similar data shares compiled code."""
+    return 1 << 2 * -(-int(number).bit_length() // 2)
 
 
 @compiled()
