@@ -1,6 +1,7 @@
 """Likelihood-ratio tests of a fit against its own smaller or larger versions."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,11 @@ from jaxord.core.problem import Problem
 from jaxord.core.status import Status
 from jaxord.errors import InputError, warn
 from jaxord.fitting.preparation import prepare
+from jaxord.fitting.rooms import is_quick_to_maximize, room_to_maximize
 from jaxord.fitting.runs import Maximized
 from jaxord.frames import ModelFrame
 from jaxord.frames.formulas.parsing import contains
+from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import to_host
 
 _ROUNDING = 1e-8
@@ -34,13 +37,20 @@ class LikelihoodRatio(NamedTuple):
     p: float
 
 
-def highest_loglik(problem: Problem, nodes: int, label: str) -> float:
-    """A ratio needs only the likelihood's upper bound, which exists under separation too."""
-    solution = to_host(mle.fit(prepare(problem).problem, nodes))
-    if solution.status in (Status.ITERATION_LIMIT, Status.NOT_FINITE):
-        warn(f"The refit for '{label}' has not converged, so it has no test.")
-        return np.nan
-    return float(solution.search.loglik)
+def highest_logliks(own: Problem, nodes: int, versions: Iterable[tuple[str, Problem]]) -> list[float]:
+    """Of labelled versions of a fit's `own` problem. A ratio needs only this bound, which exists under separation."""
+
+    def refit(version: tuple[str, Problem]) -> tuple[str, Any]:
+        label, problem = version
+        return label, to_host(mle.fit(prepare(problem, room_to_maximize(problem, own)).problem, nodes))
+
+    logliks = []
+    # A large refit keeps the cores busy by itself, and needs the memory.
+    for label, solution in (on_all_cores if is_quick_to_maximize(own) else map)(refit, versions):
+        if failed := solution.status in (Status.ITERATION_LIMIT, Status.NOT_FINITE):
+            warn(f"The refit for '{label}' has not converged, so it has no test.")
+        logliks.append(np.nan if failed else float(solution.search.loglik))
+    return logliks
 
 
 def ratio_test(small: float, large: float, df: int, on_boundary: bool = False) -> LikelihoodRatio:
@@ -65,9 +75,8 @@ def drop_terms(frame: ModelFrame, run: Maximized) -> pd.DataFrame:
     if not smaller:
         raise InputError("This model has no terms to drop. For a random term, use jo.lr_test on two fits.")
 
-    rows = {}
-    for label, reduced in smaller.items():
-        loglik = highest_loglik(reduced, run.nodes, label)
+    rows, logliks = {}, highest_logliks(problem, run.nodes, smaller.items())
+    for (label, reduced), loglik in zip(smaller.items(), logliks, strict=True):
         test = ratio_test(loglik, run.loglik, problem.num_free - reduced.num_free)
         rows[label] = test._asdict() | {"loglik": loglik, "aic": 2 * (reduced.num_free - loglik)}
     return pd.DataFrame.from_dict(rows, "index").rename_axis("term")

@@ -9,7 +9,7 @@ import pandas as pd
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxord.checks.likelihood_ratios import highest_loglik, ratio_test
+from jaxord.checks.likelihood_ratios import highest_logliks, ratio_test
 from jaxord.checks.loo import leave_one_out, standard_error
 from jaxord.core.rows import are_whole
 from jaxord.core.structure import span
@@ -45,11 +45,11 @@ class Refits:
             masks: Any = np.array(list(terms.values()))
             terms["overall"] = (masks[:, 0].all(0), masks[:, 1].any(0))
         rows = {}
+        logliks = self._logliks(self.run, terms) if isinstance(self.run, Maximized) else None
         for label, (small, large) in terms.items():
             df = int((large & ~small).sum()) * (self.frame.problem.num_free_cuts - 1)
-            if isinstance(self.run, Maximized):
-                logliks = [self._loglik(self.run, varies, label) for varies in (small, large)]
-                rows[label] = ratio_test(logliks[0], logliks[1], df)._asdict()
+            if logliks is not None:
+                rows[label] = ratio_test(logliks[small.tobytes()], logliks[large.tobytes()], df)._asdict()
             else:
                 rows[label] = self._contour(large, large & ~small, df) | self._gain(small, large)
         order = list(dict.fromkeys([*map(str, self.frame.design.terms), "overall"]))
@@ -113,11 +113,19 @@ class Refits:
         priors = {name: prior for name, prior in self.frame.spec.priors.items() if name not in gone}
         return self.frame.with_nonparallel(varies, {} if isinstance(self.run, Maximized) else priors)
 
-    def _loglik(self, run: Maximized, varies: Mask, label: str) -> float:
-        if (varies == self.frame.varies).all():
-            return run.loglik
-        nodes = run.nodes
-        return float(self._once("loglik", varies, lambda: highest_loglik(self._frame(varies).merged[0], nodes, label)))
+    def _logliks(self, run: Maximized, terms: dict[str, tuple[Mask, Mask]]) -> dict[bytes, float]:
+        """By the bytes of each model's mask."""
+        known: dict[bytes, float] = self._once(
+            "loglik", self.frame.varies, lambda: {self.frame.varies.tobytes(): run.loglik}
+        )
+        wanted: dict[bytes, tuple[str, Mask]] = {}
+        for label, pair in terms.items():
+            for varies in pair:
+                if varies.tobytes() not in known:
+                    wanted.setdefault(varies.tobytes(), (label, varies))
+        versions = ((label, self._frame(varies).merged[0]) for label, varies in wanted.values())
+        known.update(zip(wanted, highest_logliks(self.frame.merged[0], run.nodes, versions), strict=True))
+        return known
 
     def _fit(self, varies: Mask) -> Any:
         def refit() -> Uncertainty:

@@ -55,6 +55,8 @@ class Problem:
 
     rows: Rows
     priors: Priors
+    spare: Array | None
+    """Which of the fixed parameters only fill up a `Room`."""
     num_levels: int = static()
     family: str = static()
     link: str = static()
@@ -92,6 +94,7 @@ class Problem:
         factors = tuple(_factor(each, rows, f) for f, each in enumerate(groups))
         vars(self).update(
             rows=rows,
+            spare=None,
             factors=factors,
             inner=inner_factors(factors, rows.codes),
             num_levels=int(num_levels),

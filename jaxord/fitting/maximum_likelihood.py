@@ -11,8 +11,9 @@ from jaxord import mle
 from jaxord.core.status import Status
 from jaxord.errors import InputError
 from jaxord.fitting import estimability
-from jaxord.fitting.preparation import prepare
+from jaxord.fitting.preparation import Prepared, prepare
 from jaxord.fitting.refitting import Settings
+from jaxord.fitting.rooms import room_to_maximize
 from jaxord.fitting.runs import Maximized
 from jaxord.fitting.sandwich import design_errors
 from jaxord.frames import ModelFrame
@@ -30,9 +31,10 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
         estimability.require_filled_levels(frame)
     if "sd" not in priors:
         estimability.check_groups(frame, strict=True)
+    room = None if priors else room_to_maximize(frame.merged[0])
     # A penalty on the levels' shares is stated at the typical row, as it is for the samplers.
-    prepared = prepare(frame, for_priors=bool(priors), mesh=mesh)
-    solution = to_host(mle.fit(prepared.problem, **options))
+    prepared = prepare(frame, room, for_priors=bool(priors), mesh=mesh)
+    solution = _cropped(prepared, to_host(mle.fit(prepared.problem, **options)))
     if frame.empty_levels and "thresholds" not in priors and Vacancies.of(prepared.problem).any:
         estimability.require_filled_levels(frame)
     if not solution.converged:
@@ -44,9 +46,17 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
     if frame.survey is not None:
         uncertainty, errors = design_errors(frame, frame.survey, solution.params.flatten(), Settings.of(run))
         return uncertainty, replace(run, errors=errors)
-    effects, roots = (prepared.by_group(part, 0) for part in (solution.params.effects, solution.effect_roots))
-    root = _joint_root(solution._replace(effect_roots=roots))
-    return Asymptotic(solution.params._replace(effects=effects).flatten(effects=True), root), run
+    return Asymptotic(solution.params.flatten(effects=True), _joint_root(solution)), run
+
+
+def _cropped(prepared: Prepared, solution: Any) -> Any:
+    """The estimate and the roots of its covariance, without what is spare."""
+    spare = np.flatnonzero([] if prepared.problem.spare is None else prepared.problem.spare)
+    return solution._replace(
+        params=prepared.own_params(solution.params),
+        cov_root=np.delete(np.delete(solution.cov_root, spare, 0), spare, 1),
+        effect_roots=tuple(np.delete(part, spare, -1) for part in prepared.by_group(solution.effect_roots, 0)),
+    )
 
 
 def refuse_survey(frame: ModelFrame, wanted: str) -> None:

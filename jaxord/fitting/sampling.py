@@ -11,6 +11,7 @@ from jaxord.core.problem import Problem
 from jaxord.errors import check_count
 from jaxord.fitting.estimability import check_range
 from jaxord.fitting.preparation import Prepared, prepare
+from jaxord.fitting.rooms import room_to_sample
 from jaxord.fitting.runs import Sampled
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.limits import check_output
@@ -47,8 +48,10 @@ def sample(
     mesh: Mesh | None = None,
 ) -> tuple[Draws, Sampled]:
     options = options | {"thin_effects": check_size(frame.problem, draws, chains, options.get("thin_effects"))}
+    check_count("thin", thin := options.get("thin", 1), 1)
+    room = room_to_sample(frame.merged[0], chains * draws * thin) if method == "gibbs" else None
     # The conjugate step for an SD counts the groups, spare ones too.
-    prepared = prepare(frame, for_priors=True, spare_groups=method != "albert-chib", mesh=mesh)
+    prepared = prepare(frame, room, for_priors=True, spare_groups=method != "albert-chib", mesh=mesh)
     result, run = draw(prepared, method, key, draws, chains, progress, options)
     flat = result.head(len(frame.names)).flat
     check_range(frame, flat)
@@ -62,8 +65,7 @@ def draw(
     run, target = _sampler(prepared.problem, method)
     with progress_bar(method, progress) as report:
         params, info = to_host(run(key, target, draws, chains, progress=report, **options))
-    params = params._replace(effects=prepared.by_group(params.effects, -2))
-    return draws_of(params, options["thin_effects"]), Sampled(method, info._asdict())
+    return draws_of(prepared.own_params(params), options["thin_effects"]), Sampled(method, info._asdict())
 
 
 def _sampler(problem: Problem, method: str) -> tuple[Callable[..., Any], Any]:

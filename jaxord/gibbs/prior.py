@@ -51,7 +51,7 @@ def _draw_directly(key: Array, problem: Problem, shape: tuple[int, int]) -> tupl
     z = host_generator(key, "prior").standard_normal((*shape, problem.num_fixed - (problem.num_levels - 1)))
     with sized_for(z.size + problem.X.size):
         params, accurate = _normal_draws(problem, z)
-    ones = np.ones(shape)
+    ones: Any = np.ones(shape)
     return (params, Info(acceptance=ones, failures=0 * ones, steps=ones, gradients=0 * ones)) if accurate else None
 
 

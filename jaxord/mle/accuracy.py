@@ -61,7 +61,7 @@ def integration_errors(problem: Problem, nodes: int, sparse: bool, position: Arr
 
 def _gain_by_moments(objective: Objective, position: Array) -> Array:
     problem, vacancies = objective.problem, objective.vacancies
-    point = position if vacancies is None else vacancies.at_limit(problem, position)
+    point = objective.at_limit(position)
     to_roots = functools.partial(roots_from_entries, problem.factors)
     rules = (finer_nodes(problem.factors[0].terms, objective.nodes), objective.nodes)
     finer, plain = (expand_marginal(problem, point, to_roots, rule) for rule in rules)

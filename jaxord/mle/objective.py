@@ -23,6 +23,7 @@ from jaxord.inference.posterior import starting_point
 from jaxord.inference.prior_density import stated_parts
 from jaxord.inference.restarts import find_starts, from_each, is_spike
 from jaxord.mle.empty_levels import Vacancies, without_idle_rows
+from jaxord.mle.spare import held_still, out_of_the_way, with_spare_at
 from jaxord.runtime.tracing import pytree, static
 
 _LARGE_GROUPS_SD = 0.2
@@ -58,11 +59,23 @@ class Objective:
         ]
         entries = LINKS[self.problem.link].width * np.pad(sds, (0, (~self.is_sd).sum()))
         free = jnp.append(fixed, entries.astype(fixed.dtype))
-        return free if self.vacancies is None else self.vacancies.tied(self.problem, free)
+        return (
+            with_spare_at(self.problem, free, 0.0)
+            if self.vacancies is None
+            else self.vacancies.tied(self.problem, free)
+        )
+
+    def at_limit(self, free: Array) -> Array:
+        """Where the likelihood is evaluated: with no probability for an empty level."""
+        return (
+            out_of_the_way(self.problem, free)
+            if self.vacancies is None
+            else self.vacancies.at_limit(self.problem, free)
+        )
 
     def unpack(self, free: Array) -> tuple[Params, Roots]:
         params, entries = self.problem.unpack(
-            free if self.vacancies is None else self.vacancies.near_limit(self.problem, free)
+            self.at_limit(free) if self.vacancies is None else self.vacancies.near_limit(self.problem, free)
         )
         return params, roots_from_entries(self.problem.factors, entries)
 
@@ -90,7 +103,7 @@ class Objective:
 
     def expand(self, free: Array, barrier: Array, order: int = 1) -> Expansion:
         problem, vacancies = self.problem, self.vacancies
-        point = free if vacancies is None else vacancies.at_limit(problem, free)
+        point = self.at_limit(free)
         if problem.factors:
             to_roots = functools.partial(roots_from_entries, problem.factors)
             total = expand_marginal(problem, point, to_roots, self.nodes, order)
@@ -101,8 +114,7 @@ class Objective:
             total = total.plus(
                 expand_barrier(problem, params if vacancies is None else vacancies.opened(params)), barrier
             )
-        if vacancies is not None:
-            total = vacancies.pulled_back(problem, free, total)
+        total = held_still(problem, total) if vacancies is None else vacancies.pulled_back(problem, free, total)
         return total.plus(Expansion.of(self.penalty, free)) if self.penalized else total
 
     def highest(self, max_iterations: int, search: bool) -> Ascent:

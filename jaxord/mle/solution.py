@@ -147,7 +147,8 @@ def _first_nodes(problem: Problem, requested: int | None) -> int:
 
 
 def _may_lack_levels(problem: Problem) -> bool:
-    if not isinstance(problem.priors.thresholds, Flat | None):
+    """A problem gets spare levels only if all of its own are filled."""
+    if problem.spare is not None or not isinstance(problem.priors.thresholds, Flat | None):
         return False
     y, weights = to_host((problem.y, problem.weights))
     return not (is_concrete(y, weights) and np.bincount(y, weights, problem.num_levels).all())

@@ -6,16 +6,18 @@ import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import jax
-from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
 from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.programs import Program, kept_program
 from jaxord.runtime.signatures import Signature
 from jaxord.runtime.tracing import is_eager
 from jaxord.runtime.workarounds import HAS_OLDER_EMITTERS, may_deadlock, needs_narrow_vectors, run_alone
+
+if TYPE_CHECKING:
+    from jax.extend.core import Jaxpr, JaxprEqn
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -100,7 +102,9 @@ def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages
         return _compile(lowered, known)
 
 
-def _steps(program: Jaxpr) -> Iterator[JaxprEqn]:
+def _steps(program: "Jaxpr") -> Iterator["JaxprEqn"]:
+    from jax.extend.core import jaxprs_in_params  # slow to import, and a run from the cache never needs it
+
     for step in program.eqns:
         yield step
         for inner in jaxprs_in_params(step.params):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jaxlib
+import jaxlib.version
 import numpy as np
 from jax.sharding import Mesh, Sharding
 
@@ -80,7 +80,7 @@ def _is_foreign(value: Any) -> bool:
 
 @functools.cache
 def _machine(device: Any) -> str:
-    loaded = [sys.version, device.client.platform_version, jax.__version__, jaxlib.__version__, np.__version__]
+    loaded = [sys.version, device.client.platform_version, jax.__version__, jaxlib.version.__version__, np.__version__]
     installed = [importlib.metadata.version(name) for name in ("numpyro", "scipy")]
     return repr((loaded, installed, os.environ.get("XLA_FLAGS"), repr(device), processor_of(device), usable_cores()))
 

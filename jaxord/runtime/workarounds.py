@@ -7,14 +7,16 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import JaxprEqn
 from jaxlib.xla_client import get_topology_for_devices
 
 from jaxord.runtime.devices import on_cpu
+
+if TYPE_CHECKING:
+    from jax.extend.core import JaxprEqn
 
 T = TypeVar("T")
 
@@ -33,7 +35,7 @@ def has_scalar_logarithms(dtype: Any) -> bool:
     return jax.__version_info__ < (0, 12) and dtype == jnp.float64 and on_cpu()
 
 
-def needs_narrow_vectors(steps: Sequence[JaxprEqn]) -> bool:
+def needs_narrow_vectors(steps: Sequence["JaxprEqn"]) -> bool:
     """XLA's arctangent is wrong on 512-bit vectors. Delete it once JAX 0.12 is required."""
     return jax.__version_info__ < (0, 12) and any(step.primitive.name in ("atan", "atan2") for step in steps)
 
@@ -58,7 +60,7 @@ UNSHARED_WORK = 100_000
 _sharing_threads = threading.Lock()
 
 
-def may_deadlock(steps: Sequence[JaxprEqn]) -> bool:
+def may_deadlock(steps: Sequence["JaxprEqn"]) -> bool:
     """On a CPU, a large batch of factorisations is shared among XLA's threads, while one of those waits for it.
 
     If every thread is the one that waits, the process hangs, as was seen on JAX 0.10.2. So such programs run one at a
@@ -72,7 +74,7 @@ def run_alone(program: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         return jax.block_until_ready(program(**arguments))
 
 
-def _waits_for_threads(step: JaxprEqn) -> bool:
+def _waits_for_threads(step: "JaxprEqn") -> bool:
     if step.primitive.name not in ("cholesky", "eigh", "lu", "triangular_solve") or not on_cpu():
         return False
     *batch, size, _ = step.invars[0].aval.shape  # type: ignore[attr-defined]

@@ -19,7 +19,7 @@ from jaxord.distributions.links import Link
 from jaxord.distributions.numerics import vectorized
 from jaxord.runtime.workarounds import computed_once
 
-_FEW_CUTS = 8
+_FEW_CUTS = 12
 
 
 def _pick(cuts: Array, index: Array) -> Array:
