@@ -1,6 +1,7 @@
 """The covariance of random effects in its three forms: SDs and correlations, roots, and free numbers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -51,12 +52,16 @@ def free_from_roots(factors: Sequence[Factor], roots: Roots) -> Array:
     return jnp.concatenate(log_sds + angles)
 
 
+def lkj_shapes(factor: Factor, eta: Any) -> Any:
+    """Under LKJ, each partial correlation has a beta distribution on (-1, 1) with both shapes equal to this."""
+    return eta + np.array([factor.same_block[i, i:].sum() - 2 for i, _ in factor.pairs], np.float32) / 2
+
+
 def log_lkj(factors: Sequence[Factor], free: Array, eta: Array | float) -> Array:
     """The LKJ density in the coordinates of `roots_from_free`, where the partial correlations are independent."""
     total = jnp.zeros((), free.dtype)
     for factor, _, z in _by_factor(factors, free):
-        later = np.array([factor.same_block[i, i:].sum() - 2 for i, _ in factor.pairs], z.dtype)
-        total -= ((2 * eta + later) * jnp.logaddexp(z, -z)).sum().astype(z.dtype)
+        total -= (2 * lkj_shapes(factor, eta) * jnp.logaddexp(z, -z)).sum().astype(z.dtype)
     return total
 
 

@@ -1,4 +1,4 @@
-"""Draws from the prior alone: directly where it is a Dirichlet beside a normal, or else by the default sampler."""
+"""Draws from the prior alone: directly where it is made of standard distributions, or else by the default sampler."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
+from jaxord.core.covariance import Effects, lkj_shapes, roots_from_free, with_effects
 from jaxord.core.params import Params
 from jaxord.core.priors import MultivariateNormal, Normal
 from jaxord.core.problem import Problem
@@ -17,9 +18,9 @@ from jaxord.errors import check_count
 from jaxord.gibbs.collapsed.kernel import blocked
 from jaxord.gibbs.driver import run
 from jaxord.gibbs.state import Info
-from jaxord.inference.basis import standardize
+from jaxord.inference.basis import Basis, standardize
 from jaxord.inference.derivatives import Expansion
-from jaxord.inference.prior_density import log_prior_parts, with_default_thresholds
+from jaxord.inference.prior_density import default_sd_scales, lkj_eta, log_prior_parts, with_default_thresholds
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.seeds import host_generator
 
@@ -33,32 +34,60 @@ def run_prior(
     if not has_independent_thresholds(problem):
         return run(key, blocked(problem), draws, chains, thin=thin, **options)
     chain_key, exact_key = jax.random.split(key)
-    params, info = _draw_directly(chain_key, problem, (chains, draws)) or run(
-        chain_key, blocked(with_easy_thresholds(problem)), draws, chains, thin=thin, **options
-    )
+    direct = _draw_directly(chain_key, problem, (chains, draws), options.get("thin_effects", 1))
+    params, info = direct or run(chain_key, blocked(with_easy_thresholds(problem)), draws, chains, thin=thin, **options)
     with sized_for(params.thresholds.size):
         return params._replace(thresholds=_exact_thresholds(exact_key, problem, params.fixed)), info
 
 
-def _draw_directly(key: Array, problem: Problem, shape: tuple[int, int]) -> tuple[Params, Info] | None:
-    """All but the thresholds, if their prior is a normal in standard units."""
+def _draw_directly(
+    key: Array, problem: Problem, shape: tuple[int, int], thin_effects: int
+) -> tuple[Params, Info] | None:
+    """All but the thresholds, if the coefficients' prior is a normal in standard units and the SDs have the default."""
     priors = problem.priors
     stated = [prior for prior in (priors.coef, priors.scale, *priors.single) if prior is not None]
     # Scale terms stretch the slopes, so what is normal in the user's units is not so in standard ones.
     stretched = problem.num_scales and (priors.coef is not None or priors.positions)
-    if problem.factors or stretched or not all(isinstance(prior, Normal | MultivariateNormal) for prior in stated):
+    normal = not stretched and all(isinstance(prior, Normal | MultivariateNormal) for prior in stated)
+    if not normal or priors.sd is not None:
         return None
-    z = host_generator(key, "prior").standard_normal((*shape, problem.num_fixed - (problem.num_levels - 1)))
-    with sized_for(z.size + problem.X.size):
-        params, accurate = _normal_draws(problem, z)
+    rng, (chains, draws) = host_generator(key, "prior"), shape
+    z = rng.standard_normal((*shape, problem.num_fixed - (problem.num_levels - 1)))
+    u = tuple(rng.standard_normal((chains, -(-draws // thin_effects), f.size, f.terms)) for f in problem.factors)
+    with sized_for(z.size + problem.X.size + sum(part.size for part in u)):
+        params, accurate = _in_user_units(problem, z, _draw_covariances(rng, problem, shape), u, thin_effects)
     ones: Any = np.ones(shape)
     return (params, Info(acceptance=ones, failures=0 * ones, steps=ones, gradients=0 * ones)) if accurate else None
 
 
-@compiled()
-def _normal_draws(problem: Problem, z: Any) -> tuple[Params, Array]:
+def _draw_covariances(rng: np.random.Generator, problem: Problem, shape: tuple[int, int]) -> Any:
+    """In standard units, and in the form that `roots_from_free` takes."""
+    sds = default_sd_scales(problem) * np.abs(rng.standard_normal((*shape, problem.num_sds)))
+    shapes = np.concatenate([[], *(lkj_shapes(factor, float(lkj_eta(problem))) for factor in problem.factors)])
+    # Fisher's z of such a beta variable is half the log ratio of two gamma variables.
+    above, below = np.log(rng.gamma(shapes, size=(2, *shape, shapes.size)))
+    return np.concatenate([np.log(sds), (above - below) / 2], -1)
+
+
+@compiled("thin_effects")
+def _in_user_units(problem: Problem, z: Any, covariances: Any, u: Any, thin_effects: int) -> tuple[Params, Array]:
+    """From standard normal `z` and `u`. Also says whether rounding has left the draws accurate."""
+    problem, basis = standardize(problem, constant_first=True)
+    fixed, accurate = _normal_draws(problem, basis, z)
+
+    def to_user(fixed: Params, free: Array, u: Effects) -> Params:
+        roots = roots_from_free(problem.factors, free)
+        standard = with_effects(fixed, roots, u) if u else fixed
+        return basis.mixed_to_user(problem, standard, roots) if roots else basis.to_user(standard)
+
+    each_to_user: Any = jax.vmap(jax.vmap(to_user))
+    kept = jax.tree.map(lambda a: a[:, ::thin_effects], (fixed, covariances))
+    effects = each_to_user(*kept, u).effects if u else ()
+    return each_to_user(fixed, covariances, ())._replace(effects=effects), accurate
+
+
+def _normal_draws(problem: Problem, basis: Basis, z: Array) -> tuple[Params, Array]:
     """The log prior is quadratic, so its gradient and Hessian at zero give its mean and covariance."""
-    problem, basis = standardize(problem)
 
     def standard(coefficients: Array) -> Params:
         return problem.unflatten(jnp.pad(coefficients, (problem.num_levels - 1, 0)))
@@ -71,7 +100,7 @@ def _normal_draws(problem: Problem, z: Any) -> tuple[Params, Array]:
     values = cho_solve((root, True), gradient) + z @ solve_triangular(root, jnp.eye(len(root)), lower=True)
     # Priors of very unequal widths on correlated predictors cancel most of the digits of a pivot.
     accurate = (jnp.square(jnp.diag(root)) > -jnp.diag(hessian) * 1e4 * epsilon(root)).all()
-    return jax.vmap(jax.vmap(lambda each: basis.to_user(standard(each))))(values), accurate
+    return jax.vmap(jax.vmap(standard))(values), accurate
 
 
 @compiled()

@@ -21,6 +21,18 @@ def default_scale(link: str) -> float:
     return DEFAULT_SPREAD * LINKS[link].width
 
 
+def default_sd_scales(problem: Problem) -> np.ndarray:
+    """Of each random term's half-normal, in standard units."""
+    scales = np.full(problem.num_sds, default_scale(problem.link))
+    if problem.rows.scale_design is not None:
+        scales[problem.rows.designs[0].shape[1] :] = DEFAULT_LOG_SCALE_SD
+    return scales
+
+
+def lkj_eta(problem: Problem) -> Array | float:
+    return 2.0 if problem.priors.corr is None else problem.priors.corr.eta
+
+
 def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
     """A Dirichlet under wide noise, worth at most five units however many levels there are."""
     xp = counts.__array_namespace__()
@@ -84,10 +96,7 @@ def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Arra
 
 def log_sd_prior(problem: Problem, basis: Basis, standard: Params, standard_sd: Array) -> Array:
     if problem.priors.sd is None:
-        widths = np.full(problem.num_sds, default_scale(problem.link), standard_sd.dtype)
-        if problem.rows.scale_design is not None:
-            widths[problem.rows.designs[0].shape[1] :] = DEFAULT_LOG_SCALE_SD
-        return -jnp.square(standard_sd / widths).sum() / 2
+        return -jnp.square(standard_sd / default_sd_scales(problem).astype(standard_sd.dtype)).sum() / 2
     # Under a user's prior the random terms are only rescaled, so each SD changes by one factor.
     units = jnp.concatenate([jnp.diag(matrix) for matrix in basis.effect_maps(problem, standard)])
     return (problem.priors.sd.log_density(units * standard_sd) + jnp.log(units).sum()).astype(standard_sd.dtype)

@@ -52,3 +52,18 @@ def test_direct_draws_agree_with_the_chain(monkeypatch):
     for moment in (both, np.square(both - both.mean((0, 1, 2)))):
         for series in np.moveaxis(moment[0] - moment[1], 2, 0):
             oracle.assert_mean(series, 0.0)
+
+
+def test_covariances_and_effects_have_the_default_priors(monkeypatch):
+    monkeypatch.delattr(prior, "run")
+    # Uncorrelated terms of unit size are their own standard form.
+    data = pd.DataFrame({"y": np.arange(48) % 3, "a": [-1, 1] * 24, "b": [-1, -1, 1, 1] * 12, "g": np.arange(48) // 8})
+    params = jo.Model("y ~ a + (1 + a + b | g)", data).sample_prior().params
+    for sd in params.sd.reshape(-1, 3).T:
+        assert stats.kstest(sd, stats.halfnorm(0, 2.5).cdf).pvalue > 1e-4
+    # Under LKJ(2) in three dimensions, every correlation is a beta(2.5, 2.5) on (-1, 1).
+    for corr in params.corr.reshape(-1, 3).T:
+        assert stats.kstest(corr, stats.beta(2.5, 2.5, -1, 2).cdf).pvalue > 1e-4
+    standard = params.effects[0][:, :, 0] / params.sd
+    oracle.assert_mean(standard[..., 1] ** 2, 1.0)
+    oracle.assert_mean((standard[..., 0] * standard[..., 2] - params.corr[..., 1]) * params.corr[..., 1], 0.0)

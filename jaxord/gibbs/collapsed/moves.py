@@ -27,7 +27,7 @@ def sweep_chunk(
     kernel: Blocked,
     start: Moving,
     sweeps: Array,
-    learning_rate: float,
+    learning_rate: Array,
     move: Move,
     length: int,
 ) -> tuple[Moving, tuple[Array, Params, Info]]:

@@ -6,7 +6,7 @@ only then.
 """
 
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -25,7 +25,15 @@ from jaxord.inference.mixed.joint import joint_of, suits_joint
 from jaxord.inference.mixed.posterior import MixedPosterior, has_few_groups
 from jaxord.inference.posterior import Gaussian
 from jaxord.runtime.compilation import compiled, sized_for
-from jaxord.runtime.tracing import branch, is_eager, namespace, to_device, to_host
+from jaxord.runtime.tracing import branch, is_eager, namespace, repeat_while, to_device, to_host
+
+
+class _Window(NamedTuple):
+    kernel: Blocked
+    states: State
+    number: Any
+    steps_needed: Any
+    acceptance: Any
 
 
 def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tuple[Params, Info]:
@@ -84,23 +92,31 @@ def _tune(key: Array, kernel: Blocked, states: State, move: Move, plan: Plan) ->
     small = problem.num_rows <= TUNING.small_rows and problem.num_free <= TUNING.small_parameters
     window = TUNING.small_window if small else TUNING.window
     waiting = None if progress is None else lambda _: progress(0.0)
-    for number, rate in enumerate(TUNING.learning_rates):
-        first = -PHASE_CHUNKS * (1 + number + len(TUNING.learning_rates) * (move == "hamiltonian"))
-        pilot, learning_rate = Plan(window, 1, window, waiting), rate * (move == "hamiltonian")
-        with _sized_for_run(states, kernel, move, plan):
-            run = _sweeps(key, first, kernel, states, move, whole_steps(1), learning_rate, pilot)
+    rates = np.array(TUNING.learning_rates) * (move == "hamiltonian")
+
+    def next_window(last: _Window) -> _Window:
+        kernel, number = last.kernel, last.number
+        first = -PHASE_CHUNKS * (1 + number + len(rates) * (move == "hamiltonian"))
+        rate, pilot = namespace(number).take(rates, number), Plan(window, 1, window, waiting)
+        with _sized_for_run(last.states, kernel, move, plan):
+            run = _sweeps(key, first, kernel, last.states, move, whole_steps(1), rate, pilot)
         (step_size, states), (positions, _, info) = run
-        gaussian, needed = refit_to_draws(to_host(kernel.gaussian), positions)
-        kernel = kernel._replace(step_size=step_size)
+        refitted, needed = refit_to_draws(to_host(kernel.gaussian), positions)
         # The last window measures the kernel as it will be used.
-        if rate != TUNING.learning_rates[-1]:
-            kernel = kernel._replace(gaussian=to_device(gaussian))
-    return kernel, states, needed + small, info.acceptance.mean()
+        gaussian = branch(number + 1 < len(rates), lambda: to_device(refitted), lambda: kernel.gaussian)
+        tuned = kernel._replace(step_size=step_size, gaussian=gaussian)
+        return _Window(tuned, states, number + 1, needed, info.acceptance.mean())
+
+    unknown = np.asarray(np.inf, states.position.dtype)
+    last = repeat_while(
+        lambda last: last.number < len(rates), next_window, _Window(kernel, states, 0, unknown, unknown)
+    )
+    return last.kernel, last.states, last.steps_needed + small, last.acceptance
 
 
 def _sample(key: Array, kernel: Blocked, states: State, move: Move, sweeps: Any, plan: Plan) -> tuple[Params, Info]:
     with _sized_for_run(states, kernel, move, plan):
-        _, params, info = _sweeps(key, 0, kernel, states, move, plan.thin * sweeps, 0.0, plan)[1]
+        _, params, info = _sweeps(key, 0, kernel, states, move, plan.thin * sweeps, np.float64(0), plan)[1]
     return params, info
 
 
@@ -111,7 +127,7 @@ def _sized_for_run(states: State, kernel: Blocked, move: Move, plan: Plan) -> Ab
 
 
 def _sweeps(
-    key: Array, first: int, kernel: Blocked, states: State, move: Move, sweeps: Any, rate: float, plan: Plan
+    key: Array, first: Any, kernel: Blocked, states: State, move: Move, sweeps: Any, rate: Any, plan: Plan
 ) -> Any:
     """Chunks are numbered from `first`, which keeps each phase's random numbers apart."""
     chains = len(states.position)

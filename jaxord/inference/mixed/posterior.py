@@ -33,7 +33,7 @@ from jaxord.inference.mixed.marginal import expand_marginal
 from jaxord.inference.mixed.modes import find_modes, log_det, no_effects, squared_norm
 from jaxord.inference.mixed.quadrature import is_fine, nodes_for_a_start
 from jaxord.inference.posterior import Gaussian, Peaks, Posterior, approximate_by
-from jaxord.inference.prior_density import log_sd_prior
+from jaxord.inference.prior_density import lkj_eta, log_sd_prior
 from jaxord.runtime.compilation import compiled
 
 _MANY_GROUPS = 50
@@ -172,7 +172,7 @@ def _deviations(conditionals: list[tuple[Array, Array, Array]], u: Effects) -> E
 
 def _log_covariance_prior(problem: Problem, basis: Basis, params: Params, free: Array) -> Array:
     log_sd = free[: problem.num_sds]
-    eta = 2.0 if problem.priors.corr is None else problem.priors.corr.eta
+    eta = lkj_eta(problem)
     return log_sd_prior(problem, basis, params, jnp.exp(log_sd)) + log_sd.sum() + log_lkj(problem.factors, free, eta)
 
 
