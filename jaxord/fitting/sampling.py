@@ -17,6 +17,7 @@ from jaxord.frames import ModelFrame
 from jaxord.frames.validation.limits import check_output
 from jaxord.gibbs.prior import run_prior
 from jaxord.report.progress import progress_bar
+from jaxord.runtime.rehearsal import rehearse
 from jaxord.runtime.tracing import to_host
 from jaxord.uncertainty.diagnostics import check_run
 from jaxord.uncertainty.propagation import Draws, draws_of
@@ -62,6 +63,8 @@ def sample(
 def draw(
     prepared: Prepared, method: str, key: Array, draws: int, chains: int, progress: bool | None, options: dict[str, Any]
 ) -> tuple[Draws, Sampled]:
+    if method == "gibbs" and prepared.problem.mesh is None:
+        rehearse(lambda: gibbs.run(key, gibbs.blocked(prepared.problem), draws, chains, **options))
     run, target = _sampler(prepared.problem, method)
     with progress_bar(method, progress) as report:
         params, info = to_host(run(key, target, draws, chains, progress=report, **options))

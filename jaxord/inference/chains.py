@@ -13,6 +13,7 @@ from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.runtime.devices import on_cpu
+from jaxord.runtime.rehearsal import end_rehearsal
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import is_eager, namespace, to_host
 
@@ -24,6 +25,8 @@ Progress = Callable[[float], object]
 PHASE_CHUNKS = 1 << 16
 """Chunk numbers set aside for each phase of warm-up, to keep its random numbers apart."""
 _MOST_LANES, _LEAST_LANE_ROWS = 64, 4096
+_EFFECT_COST = 4
+"""Of drawing one random effect, in rows."""
 
 
 class Plan(NamedTuple):
@@ -53,7 +56,8 @@ class Pace(NamedTuple):
         lengths = (1000, 250, 125, 50, 25) if batched else (1000, 250, 125, 50, 25, 10, 5)[on_cpu() :]
         length = next((n for n in lengths if n <= fits), lengths[-1])
         # A small step is mostly overhead, which chains share only if they are vmapped together.
-        return Pace(length, most_lanes(problem, chains, chains if batched else chains * cost // _LEAST_LANE_ROWS))
+        lanes = chains * (cost + _EFFECT_COST * problem.num_effects) // _LEAST_LANE_ROWS
+        return Pace(length, most_lanes(problem, chains, chains if batched else lanes))
 
 
 def most_lanes(problem: Problem, chains: int, limit: int = _MOST_LANES) -> int:
@@ -109,6 +113,7 @@ def run_chunks(
     for number in range(count):
         work = [(own, Chunk(number, lane)) for own, lane in zip(states, lanes, strict=True)]
         states, piece = map(list, zip(*on_all_cores(advance_lane, work), strict=True))
+        end_rehearsal()
         if number >= skipped:
             pieces.append(_joined(piece, 0))
         if progress is not None:

@@ -30,6 +30,10 @@ def folder() -> Path | None:
     return parent / "compiled-programs"
 
 
+def holds(name: str) -> bool:
+    return (home := folder()) is not None and os.path.exists(home / (name + _SUFFIX))
+
+
 def read(name: str) -> bytes | None:
     if (home := folder()) is None:
         return None

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 import jax
 
 from jaxord.runtime.devices import on_cpu
-from jaxord.runtime.programs import Program, kept_program
+from jaxord.runtime.programs import Program, is_kept, kept_program
+from jaxord.runtime.rehearsal import end_rehearsal, is_rehearsal, stand_in
 from jaxord.runtime.signatures import Signature
+from jaxord.runtime.threads import in_background
 from jaxord.runtime.tracing import is_eager
 from jaxord.runtime.workarounds import HAS_OLDER_EMITTERS, may_deadlock, needs_narrow_vectors, run_alone
 
@@ -67,7 +69,16 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
             # JAX takes compiler options only from the outermost `jit`.
             effort = _effort.get() if is_eager(given) and not jax.config.values["jax_disable_jit"] else None
             signature = Signature.of(function, fixed, given, effort)
-            program = kept_program(signature, lambda: _program(function, fixed, effort, given))
+            jitted = functools.partial(_jitted, function, fixed)
+            if effort is None:
+                return cast(T, kept_program(signature, lambda: Program(jitted())).function(**given))
+            if is_rehearsal():
+                if is_kept(signature):
+                    end_rehearsal()
+                traced = jitted().trace(**given)
+                in_background(functools.partial(kept_program, signature), _lowered(traced, effort))
+                return cast(T, jax.tree.map(stand_in, traced.out_info))
+            program = kept_program(signature, lambda: _lowered(jitted().trace(**given), effort)())
             return cast(T, run_alone(program.function, given) if program.alone else program.function(**given))
 
         return call
@@ -75,7 +86,7 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     return decorate
 
 
-def _program(function: Callable[..., Any], fixed: dict[str, Any], effort: str | None, given: dict[str, Any]) -> Program:
+def _jitted(function: Callable[..., Any], fixed: dict[str, Any]) -> Any:
     def exactly(**arguments: Any) -> Any:
         bound = inspect.BoundArguments(inspect.signature(function), OrderedDict(fixed | arguments))
         # A GPU would otherwise round single-precision products to about three digits.
@@ -83,12 +94,15 @@ def _program(function: Callable[..., Any], fixed: dict[str, Any], effort: str | 
             return function(*bound.args, **bound.kwargs)
 
     exactly.__name__ = function.__name__
-    if effort is None:
-        return Program(jax.jit(exactly))
-    traced = jax.jit(exactly).trace(**given)
-    steps = list(_steps(traced.jaxpr.jaxpr))
-    options = _OPTIONS["wide" if effort == "tuned" and not needs_narrow_vectors(steps) else effort]
-    return Program(_compile(traced.lower(), options if on_cpu() else {}), len(steps), may_deadlock(steps))
+    return jax.jit(exactly)
+
+
+def _lowered(traced: jax.stages.Traced, effort: str) -> Callable[[], Program]:
+    """Does Python's share of the work, and returns XLA's, which can run beside other work."""
+    steps, lowered = list(_steps(traced.jaxpr.jaxpr)), traced.lower()
+    options = _OPTIONS["wide" if effort == "tuned" and not needs_narrow_vectors(steps) else effort] if on_cpu() else {}
+    alone = may_deadlock(steps)
+    return lambda: Program(_compile(lowered, options), len(steps), alone)
 
 
 def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:

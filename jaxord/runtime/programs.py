@@ -53,6 +53,12 @@ def kept_program(signature: Signature, make: Callable[[], Program]) -> Program:
         return slot.program
 
 
+def is_kept(signature: Signature) -> bool:
+    if signature in _kept:
+        return True
+    return cache.folder() is not None and (name := signature.name()) is not None and cache.holds(name)
+
+
 def forget_all() -> None:
     """Those in memory. `jax.clear_caches` does not reach them."""
     with _lock:

@@ -11,6 +11,7 @@ from typing import TypeVar
 import jax
 
 from jaxord.runtime.devices import usable_cores
+from jaxord.runtime.rehearsal import is_rehearsal
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -24,17 +25,10 @@ def on_all_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterat
     cores = usable_cores()
     remaining = iter(items)
     first = list(islice(remaining, 2))
-    if cores == 1 or len(first) < 2:
+    if cores == 1 or len(first) < 2 or is_rehearsal():
         yield from map(function, chain(first, remaining))
         return
-    settings = {name: getattr(jax.config, f"jax_{name}") for name in _SETTINGS}
-
-    def work(item: Item) -> T:
-        with ExitStack() as stack:
-            for name, value in settings.items():
-                stack.enter_context(getattr(jax, name)(value))
-            return function(item)
-
+    work = _with_present_settings(function)
     pool, pending = ThreadPoolExecutor(cores), deque[Future[T]]()
     try:
         for item in chain(first, remaining):
@@ -44,3 +38,22 @@ def on_all_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterat
         yield from (future.result() for future in pending)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_background(function: Callable[[Item], object], item: Item) -> None:
+    """For work that only saves time later, so its errors are dropped."""
+    pool = ThreadPoolExecutor(1)
+    pool.submit(_with_present_settings(function), item)
+    pool.shutdown(wait=False)
+
+
+def _with_present_settings(function: Callable[[Item], T]) -> Callable[[Item], T]:
+    settings = {name: getattr(jax.config, f"jax_{name}") for name in _SETTINGS}
+
+    def work(item: Item) -> T:
+        with ExitStack() as stack:
+            for name, value in settings.items():
+                stack.enter_context(getattr(jax, name)(value))
+            return function(item)
+
+    return work

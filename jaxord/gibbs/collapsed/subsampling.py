@@ -24,6 +24,7 @@ from jaxord.distributions.ordinal import look_up
 from jaxord.inference.derivatives import Expansion, expand_likelihood, sampling_likelihood
 from jaxord.inference.posterior import Posterior
 from jaxord.runtime.compilation import compiled
+from jaxord.runtime.rehearsal import end_rehearsal
 from jaxord.runtime.tracing import evolve, is_eager, pytree, static, to_device, to_host
 
 _LEAST_WORK, _WARMUP_STEPS = 2.5e8, 1000
@@ -115,6 +116,7 @@ def plan_subsample(posterior: Posterior, position: Array, steps: int) -> Subsamp
     large = (steps + _WARMUP_STEPS) * pass_cost(problem) >= _LEAST_WORK
     if not (suits and large) or not is_eager(posterior, position):
         return None
+    end_rehearsal()
     center, whole = _expand(posterior, position)
     root, bounds = to_host(_row_bounds(problem, center, whole.hessian))
     typical_growth = (problem.num_free + 2) ** 1.5

@@ -23,6 +23,7 @@ from jaxord.inference.mixed.quadrature import nodes_for_a_start
 from jaxord.inference.posterior import Gaussian, Peaks, Posterior, approximate
 from jaxord.inference.restarts import has_heavy_priors, likelihood_is_concave
 from jaxord.runtime.compilation import sized_for
+from jaxord.runtime.rehearsal import end_rehearsal
 from jaxord.runtime.tracing import is_eager, namespace, to_device, to_host
 
 _LEAST_LOG_MASS = -10.0
@@ -124,6 +125,7 @@ def approximate_any(problem: Problem) -> tuple[Posterior | MixedPosterior, Gauss
             (posterior, gaussian, peaks), guides = approximate(problem, search), None  # type: ignore[assignment]
     if peaks is None or not eager:
         return posterior, gaussian, None if peaks is None else Warp(peaks, guides)
+    end_rehearsal()
     count = int((to_host(peaks.log_masses) > _LEAST_LOG_MASS).sum())
     warp = jax.tree.map(lambda a: a[:count], to_host(Warp(peaks, guides))) if count > 1 else None
     return posterior, gaussian, to_device(warp)
