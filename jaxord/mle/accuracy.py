@@ -23,13 +23,15 @@ from jaxord.runtime.compilation import compiled
 
 NEGLIGIBLE, TOLERABLE = 0.05, 0.3
 """In standard errors. Above the first, more nodes are tried. Above the second, there is no estimate."""
-SMALL_GAP = 0.01
-"""Of `likelihood_gap`. A rule that is so close to a finer one moves no estimate by more than about as much."""
+_NEGLIGIBLE_BEND = 0.02
+"""As a share of the curvature, and so half as much of a standard error."""
+SMALL_GAP = 1e-4
+"""Of `likelihood_gap`. A rule that is so close to a finer one needs no other check."""
 
 
 class Errors(NamedTuple):
     of_quadrature: Array
-    """What more nodes would mend."""
+    """What more nodes would mend, in the estimate or in its standard errors."""
     in_all: Array
     """With that of Laplace's approximation, for the factors that have it."""
 
@@ -39,8 +41,9 @@ def integration_errors(problem: Problem, nodes: int, sparse: bool, position: Arr
     """`root` is a square root of the covariance of the optimiser's `position`."""
     objective = Objective.of(problem, nodes, False, sparse)
     if is_fine(problem, nodes):
-        error = jnp.linalg.norm(_gain_by_moments(objective, position) @ root)
-        return Errors(error, error)
+        gradient, hessian = _gain_by_moments(objective, position)
+        shift, bend = jnp.linalg.norm(gradient @ root), jnp.abs(root.T @ hessian @ root).max()
+        return Errors(jnp.maximum(shift, bend * NEGLIGIBLE / _NEGLIGIBLE_BEND), shift)
     problem, used = objective.problem, dict.fromkeys(range(len(problem.factors)), 1)
     used[problem.inner[0]] = nodes
     if len(problem.inner) > 1:
@@ -59,11 +62,14 @@ def integration_errors(problem: Problem, nodes: int, sparse: bool, position: Arr
     return Errors(jnp.linalg.norm(steps[np.array(problem.inner)].sum(0)), jnp.linalg.norm(steps.sum(0)))
 
 
-def _gain_by_moments(objective: Objective, position: Array) -> Array:
+def _gain_by_moments(objective: Objective, position: Array) -> tuple[Array, Array]:
     problem, vacancies = objective.problem, objective.vacancies
     point = objective.at_limit(position)
     to_roots = functools.partial(roots_from_entries, problem.factors)
     rules = (finer_nodes(problem.factors[0].terms, objective.nodes), objective.nodes)
     finer, plain = (expand_marginal(problem, point, to_roots, rule) for rule in rules)
     gain = finer.plus(plain, -1)
-    return gain.gradient if vacancies is None else gain.gradient @ vacancies.matrix(problem, position)
+    if vacancies is None:
+        return gain.gradient, gain.hessian
+    matrix = vacancies.matrix(problem, position)
+    return gain.gradient @ matrix, matrix.T @ gain.hessian @ matrix

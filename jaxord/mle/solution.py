@@ -156,10 +156,10 @@ def _may_lack_levels(problem: Problem) -> bool:
 
 def _refined(problem: Problem, solution: Solution, nodes: int, how: _How) -> Solution:
     """With more nodes while they matter and are affordable."""
-    if is_fine(problem, nodes) and nodes < default_nodes(problem) and not _is_plainly_accurate(solution):
-        # The groups say less than their sizes suggest, as when the outcome is rare.
+    if is_fine(problem, nodes) and nodes < default_nodes(problem) and not solution.converged:
+        # The groups may say less than their sizes suggest, as when the outcome is rare.
         solution = _fit_with(problem, nodes := default_nodes(problem), how)
-    while solution.converged and not _is_plainly_accurate(solution):
+    while solution.converged and not to_host(solution.search.gap) <= SMALL_GAP:
         with sized_for(newton_cost(problem, nodes) / 10):
             errors = to_host(
                 integration_errors(problem, nodes, how.sparse, solution.search.position, solution.search.root)
@@ -170,10 +170,6 @@ def _refined(problem: Problem, solution: Solution, nodes: int, how: _How) -> Sol
             return solution if errors.in_all <= TOLERABLE else _as_inaccurate(solution)
         solution = _fit_with(problem, nodes := more_nodes(problem, nodes), how)
     return solution
-
-
-def _is_plainly_accurate(solution: Solution) -> bool:
-    return bool(solution.converged) and bool(to_host(solution.search.gap) <= SMALL_GAP)
 
 
 def _as_inaccurate(solution: Solution) -> Solution:

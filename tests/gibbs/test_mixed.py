@@ -1,5 +1,6 @@
 """Samplers of mixed models against quadrature and each other, and leaving out groups against refits."""
 
+import jax
 import numpy as np
 import oracle
 import pandas as pd
@@ -9,7 +10,8 @@ from scipy import special, stats
 
 import jaxord as jo
 
-NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(120)
+NODES = np.linspace(-7, 7, 561)
+WEIGHTS = stats.norm.pdf(NODES)
 WEIGHTS /= WEIGHTS.sum()
 slow = pytest.mark.slow
 
@@ -27,6 +29,8 @@ def assert_gibbs_agrees_with_nuts(model):
 # Each row is a kind of group: its units at the two levels, and how many such groups there are.
 FEW = [(5, 1, 1), (3, 3, 1), (1, 5, 1), (4, 2, 1)]
 PAIRS = [(2, 0, 25), (1, 1, 20), (0, 2, 15)]
+LARGE = [(50, 10, 1), (30, 30, 2), (20, 40, 1), (60, 0, 1)]
+LARGE_AND_ALIKE = [(31, 29, 3), (28, 32, 3)]
 
 
 @pytest.mark.parametrize(
@@ -35,9 +39,18 @@ PAIRS = [(2, 0, 25), (1, 1, 20), (0, 2, 15)]
         (FEW, "gibbs", {}),
         pytest.param(FEW, "albert-chib", {"thin": 10}, marks=slow),
         (PAIRS, "gibbs", {}),
+        (LARGE, "gibbs", {}),
+        pytest.param(LARGE_AND_ALIKE, "gibbs", {}, marks=slow),
         pytest.param(FEW, "nuts", {"target_accept": 0.99}, marks=slow),
     ],
-    ids=["four groups", "four groups, textbook", "two rows per group", "four groups, nuts"],
+    ids=[
+        "four groups",
+        "four groups, textbook",
+        "two rows per group",
+        "large groups",
+        "large and alike",
+        "four groups, nuts",
+    ],
 )
 def test_matches_quadrature(kinds, method, options):
     def log_density(point):
@@ -62,6 +75,15 @@ def simulated(groups, rows, sd, seed=0):
     g, h, x = np.repeat(range(groups), rows), rng.integers(5, size=groups * rows), rng.normal(size=groups * rows)
     latent = 0.8 * x + sd * rng.normal(size=groups)[g] + rng.normal(size=len(x))
     return pd.DataFrame({"y": np.digitize(latent, [-1, 0, 1.2]), "x": x, "g": g, "h": h, "top": g // 3})
+
+
+@slow
+def test_large_groups_cost_about_one_pass_a_draw(dtype):
+    problem = jo.Model("y ~ x + (1 | g)", simulated(12, 200, 0.5)).problem
+    params, info = jo.gibbs.run(jax.random.key(0), jo.gibbs.blocked(problem), thin_effects=7)
+    assert (info.steps <= 2).all() and not info.gradients.any() and info.acceptance.mean() > 0.6
+    assert params.effects[0].shape == (4, 143, 12, 1)
+    assert params.coef.dtype == dtype
 
 
 @slow
@@ -106,8 +128,21 @@ def test_gibbs_agrees_with_nuts_on_the_reference_models(case):
         ((30, 10, 1), "y ~ x + (1 + x || g)", {"link": "cloglog", "nonparallel": "x"}),
         ((30, 10, 1), "y ~ x + (1 | g)", {"link": "cauchit"}),
         ((30, 10, 1), "y ~ x + (x | g)", {"link": "loglog", "family": "sequential"}),
+        ((3, 100, 1), "y ~ x + (1 | g)", {}),
+        ((12, 120, 0.3), "y ~ x + (x | g)", {}),
+        ((10, 60, 4), "y ~ x + (1 | g)", {"link": "cloglog", "nonparallel": "x"}),
     ],
-    ids=["four groups", "two rows per group", "no variance", "nonparallel", "cauchit", "sequential slopes"],
+    ids=[
+        "four groups",
+        "two rows per group",
+        "no variance",
+        "nonparallel",
+        "cauchit",
+        "sequential slopes",
+        "three large groups",
+        "large groups with slopes",
+        "large groups far apart",
+    ],
 )
 def test_gibbs_agrees_with_nuts_on_hard_data(shape, formula, options):
     assert_gibbs_agrees_with_nuts(jo.Model(formula, simulated(*shape), **options))

@@ -1,5 +1,6 @@
 """Threads change how long a result takes, and nothing else."""
 
+import collections
 import os
 import threading
 
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import jaxord as jo
 from jaxord.inference import chains
+from jaxord.runtime import compilation, programs
 from jaxord.runtime.blas import blas_for
 from jaxord.runtime.threads import on_all_cores
 
@@ -59,6 +61,25 @@ def test_a_seed_gives_the_same_bits_on_any_number_of_cores(cores, monkeypatch):
         fit = jo.Model("y ~ x", DOZEN).fit()
         found.append([fit.draws, fit.simulate(100), fit.contrast("x").estimate, fit.goodness_of_fit().tests])
     assert all(one.equals(many) for one, many in zip(*found, strict=True))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", pytest.param("y ~ x + (1 | g)", marks=pytest.mark.slow)])
+@pytest.mark.filterwarnings("ignore::jaxord.FitWarning")
+def test_a_rehearsal_compiles_ahead_just_what_the_run_needs(formula, cores, monkeypatch):
+    compile_program, threads, found = compilation._compile, [], []
+
+    def recorded(*arguments):
+        threads[-1].append(threading.current_thread())
+        return compile_program(*arguments)
+
+    monkeypatch.setattr(compilation, "_compile", recorded)
+    for count in (1, 2):
+        cores(count), threads.append([])
+        monkeypatch.setattr(programs, "_kept", collections.OrderedDict())
+        found.append(jo.Model(formula, DOZEN).fit(draws=100).draws)
+    assert len(threads[0]) == len(threads[1]) > 1
+    assert threading.main_thread() not in threads[1]
+    assert found[0].equals(found[1])
 
 
 def test_chains_in_lanes_are_the_chains_vmapped_together(monkeypatch, x64):

@@ -46,7 +46,7 @@ def sample_in_batches(key: Array, kernel: Blocked, chains: int, plan: Plan, othe
     pilot_draws = int(np.clip(TUNING.pilot_cost // cost, *TUNING.pilot_draws))
     pilot = Plan(pace.length * -(-pilot_draws // (chains * pace.length)))
     usual, most = TUNING.affordable_steps
-    tiny = problem.num_free <= TUNING.tiny_parameters
+    tiny = problem.num_free + problem.num_effects <= TUNING.tiny_parameters
     affordable = min(max(TUNING.affordable_cost / cost, usual), most) if tiny else usual
     with sized_for(0):
         (pilot_key, other_key, sampling_key), held = _start(key, kernel.gaussian, chains)

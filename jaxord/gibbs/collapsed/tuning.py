@@ -42,6 +42,8 @@ class Tuning(NamedTuple):
     # When they are kept in a mixed model: sampling:groups, sampling:crossed and test_mixed.py.
     mixed_steps: float = 4
     """The most per draw."""
+    most_excess: float = 1.25
+    """Of `Joint.excess`. A group with nearly all its units at one end has a long tail, which a pilot can miss."""
     mixed_acceptance: float = 0.4
     """Less means that the proposal misses part of the posterior, however the draws look."""
 

@@ -47,7 +47,9 @@ def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tup
         return sample_in_batches(key, kernel, chains, plan, by_hamiltonian)
     # Under `jit` both ways would be compiled, so there only the one that always works is.
     if suits_joint(kernel.problem) and kernel.warp is None and is_eager(key, kernel):
-        return sample_in_batches(key, jointly(kernel), chains, plan, in_turn)
+        joint = jointly(kernel)
+        if to_host(joint.posterior.excess) <= TUNING.most_excess:
+            return sample_in_batches(key, joint, chains, plan, in_turn)
     return in_turn(key)
 
 

@@ -26,6 +26,7 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.mixed.modes import log_det
 from jaxord.inference.mixed.posterior import MixedPosterior
+from jaxord.inference.mixed.quadrature import group_log_joint
 from jaxord.inference.posterior import Gaussian
 from jaxord.runtime.compilation import compiled
 
@@ -70,6 +71,8 @@ class Joint(NamedTuple):
     axes: _Axes
     quantiles: Array
     """(coordinates of the covariance, scores)"""
+    excess: Array
+    """The most by which a group's log density exceeds the guide's, three SDs out."""
 
     @property
     def problem(self) -> Problem:
@@ -109,7 +112,25 @@ def joint_of(posterior: MixedPosterior, gaussian: Gaussian) -> Joint:
     moves = jnp.linalg.norm(gaussian.root[fixed:], axis=1)[:, None] * _GRID.astype(rest.dtype)
     points = rest + moves[:, :, None] * jnp.eye(rest.size, dtype=rest.dtype)[:, None]
     heights = jax.vmap(jax.vmap(log_density))(points)
-    return Joint(posterior, axes, jax.vmap(_quantiles)(rest[:, None] + moves, heights))
+    return Joint(
+        posterior,
+        axes,
+        jax.vmap(_quantiles)(rest[:, None] + moves, heights),
+        _excess(posterior, center, rest, axes.scores[0]),
+    )
+
+
+def _excess(posterior: MixedPosterior, center: Array, rest: Array, scores: Array) -> Array:
+    (root,), identity = posterior.roots(rest), np.eye(scores.shape[1], dtype=scores.dtype)
+    mean, cov_root, _ = posterior.guide.conditional(0, root, scores)
+    log_likelihoods = group_log_joint(posterior.problem, posterior.fixed.standard_params(center), root)
+
+    def log_ratios(e: Array) -> Array:
+        u = mean + apply(cov_root, e)
+        return log_likelihoods(u) + (e @ e - jnp.square(u).sum(1)) / 2
+
+    ratios = jax.lax.map(log_ratios, 3 * np.vstack([0 * identity[0], identity, -identity]))
+    return (ratios - ratios[0]).max()
 
 
 def _axes_at(posterior: MixedPosterior, center: Array, rest: Array, precision_root: Array) -> _Axes:
