@@ -15,6 +15,7 @@ from benchmarks import workloads
 from benchmarks.clock import timed
 
 R_PEERS = ("orm", "clm", "clm_loop", "clmm", "mcmcpack")
+SAMPLERS = ("numpyro", "sparse_nuts")
 
 
 class Contest(NamedTuple):
@@ -26,9 +27,9 @@ class Contest(NamedTuple):
 
 
 CONTESTS = {
-    "sampling": Contest("gibbs", ("numpyro",), tuple(name for name in workloads.NAMES if name != "million"), "ESS/s"),
+    "sampling": Contest("gibbs", SAMPLERS, tuple(name for name in workloads.NAMES if name != "million"), "ESS/s"),
     "default-length": Contest("gibbs_default", ("numpyro",), ("small", "survey", "rare"), "ESS/s"),
-    "arrays": Contest("gibbs_arrays", ("numpyro",), ("survey", "groups"), "ESS/s"),
+    "arrays": Contest("gibbs_arrays", SAMPLERS, ("survey", "groups"), "ESS/s"),
     "first-fit": Contest("first_gibbs", ("first_numpyro",), ("small",), "s"),
     "mle": Contest("mle", ("orm", "clm"), ("survey", "rare", "wide", "million"), "s"),
     "laplace": Contest("laplace", ("clmm",), ("groups", "crossed"), "s"),
@@ -56,6 +57,13 @@ def speed(result, clock="wall"):
     return result["work"] / result[clock]
 
 
+def applies(peer, workload):
+    if peer == "sparse_nuts":
+        return workload in ("groups", "crossed")
+    # On a million rows clm takes minutes, and is far behind orm.
+    return peer not in R_PEERS or (shutil.which("Rscript") and (peer, workload) != ("clm", "million"))
+
+
 def cells(contest, workload, python, options):
     """jaxord's figure, the best peer's, and their ratios."""
 
@@ -66,11 +74,10 @@ def cells(contest, workload, python, options):
         return f"{1 / rate:.3g}" if contest.unit == "s" else f"{rate:,.{int(rate < 100)}f}"
 
     ours = result(contest.ours)
-    available = [peer for peer in contest.peers if peer not in R_PEERS or shutil.which("Rscript")]
+    available = [peer for peer in contest.peers if applies(peer, workload)]
     if not available:
         return [shown(speed(ours)), "R is not installed", ""]
-    # On a million rows clm takes minutes, and is far behind orm.
-    peer = max(available[: 1 if workload == "million" else None], key=lambda peer: speed(result(peer)))
+    peer = max(available, key=lambda peer: speed(result(peer)))
     theirs = result(peer)
     if "check" in ours and abs(ours["check"] - theirs["check"]) > 0.01:
         raise SystemExit(f"{contest.ours} gave {ours['check']}, and {peer} {theirs['check']}.")

@@ -140,6 +140,12 @@ def numpyro(data, chains):
     return sampling_alone(data, chains)
 
 
+def sparse_nuts(data, chains):
+    from benchmarks.sparse_nuts_peer import sampling_alone
+
+    return sampling_alone(data, chains)
+
+
 if __name__ == "__main__":
     task, workload, seed, chains = sys.argv[1:]
     print(json.dumps(globals()[task](workloads.load(workload, int(seed)), int(chains))))

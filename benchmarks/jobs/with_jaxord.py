@@ -16,7 +16,7 @@ print(summary.tail(6).to_string())
 if method == "mle":
     if job.tests:
         print(fit.drop_terms().to_string(), fit.test_parallel().to_string(), sep="\n")
-    print(json.dumps({"log_likelihood": float(fit.log_likelihood)}))
+    print(json.dumps({"log_likelihood": float(fit.loglik)}))
 else:
     print(fit.contrast(job.contrast).head(3).estimate.to_string(), fit.loo().elpd)
     print(json.dumps({"ess": float(summary[["ess_bulk", "ess_tail"]].to_numpy().min())}))

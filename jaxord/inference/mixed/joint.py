@@ -129,7 +129,7 @@ def _excess(posterior: MixedPosterior, center: Array, rest: Array, scores: Array
         u = mean + apply(cov_root, e)
         return log_likelihoods(u) + (e @ e - jnp.square(u).sum(1)) / 2
 
-    ratios = jax.lax.map(log_ratios, 3 * np.vstack([0 * identity[0], identity, -identity]))
+    ratios: Array = jax.lax.map(log_ratios, 3 * np.vstack([0 * identity[0], identity, -identity]))
     return (ratios - ratios[0]).max()
 
 
