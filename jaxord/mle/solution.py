@@ -24,6 +24,7 @@ from jaxord.inference.restarts import has_heavy_priors, likelihood_is_concave
 from jaxord.mle.accuracy import NEGLIGIBLE, SMALL_GAP, TOLERABLE, integration_errors
 from jaxord.mle.objective import Objective
 from jaxord.mle.report import report
+from jaxord.mle.spare import out_of_the_way
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.tracing import evolve, is_concrete, is_eager, to_device, to_host
 
@@ -231,7 +232,7 @@ def _solve(objective: Objective, how: _How) -> _Optimum:
         # Only a gap that is pressed against zero keeps shrinking with the barrier.
         before, after = (
             jnp.diff(params.thresholds) - least_gaps(problem, params.nonparallel)
-            for params, _ in map(problem.unpack, path.position[-2:])
+            for params, _ in (problem.unpack(out_of_the_way(problem, free)) for free in path.position[-2:])
         )
         pressed |= (after < 0.7 * before).any()
     if objective.vacancies is not None:

@@ -64,22 +64,22 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            given = parameters.bind(*args, **kwargs).arguments
+            given = dict(parameters.bind(*args, **kwargs).arguments)
             fixed = {name: given.pop(name) for name in static if name in given}
             # JAX takes compiler options only from the outermost `jit`.
             effort = _effort.get() if is_eager(given) and not jax.config.values["jax_disable_jit"] else None
             signature = Signature.of(function, fixed, given, effort)
             jitted = functools.partial(_jitted, function, fixed)
             if effort is None:
-                return cast(T, kept_program(signature, lambda: Program(jitted())).function(**given))
+                return cast(T, kept_program(signature, lambda: Program(jitted())).function(given))
             if is_rehearsal():
                 if is_kept(signature):
                     end_rehearsal()
-                traced = jitted().trace(**given)
+                traced = jitted().trace(given)
                 in_background(functools.partial(kept_program, signature), _lowered(traced, effort))
                 return cast(T, jax.tree.map(stand_in, traced.out_info))
-            program = kept_program(signature, lambda: _lowered(jitted().trace(**given), effort)())
-            return cast(T, run_alone(program.function, given) if program.alone else program.function(**given))
+            program = kept_program(signature, lambda: _lowered(jitted().trace(given), effort)())
+            return cast(T, run_alone(program.function, given) if program.alone else program.function(given))
 
         return call
 
@@ -87,7 +87,7 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
 
 def _jitted(function: Callable[..., Any], fixed: dict[str, Any]) -> Any:
-    def exactly(**arguments: Any) -> Any:
+    def exactly(arguments: dict[str, Any]) -> Any:
         bound = inspect.BoundArguments(inspect.signature(function), OrderedDict(fixed | arguments))
         # A GPU would otherwise round single-precision products to about three digits.
         with jax.default_matmul_precision("highest"), jax.numpy_rank_promotion("allow"):

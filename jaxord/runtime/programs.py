@@ -106,13 +106,13 @@ class _OnTrial:
         self.function = loaded
         self.remake: Callable[[], Program] | None = remake
 
-    def __call__(self, **arguments: Any) -> Any:
+    def __call__(self, arguments: dict[str, Any]) -> Any:
         if (remake := self.remake) is None:
-            return self.function(**arguments)
+            return self.function(arguments)
         try:
-            result = jax.block_until_ready(self.function(**arguments))
+            result = jax.block_until_ready(self.function(arguments))
         except Exception:
             self.function = remake().function
-            result = self.function(**arguments)
+            result = self.function(arguments)
         self.remake = None  # it holds the first call's data
         return result

@@ -71,7 +71,7 @@ def may_deadlock(steps: Sequence["JaxprEqn"]) -> bool:
 
 def run_alone(program: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     with _sharing_threads:
-        return jax.block_until_ready(program(**arguments))
+        return jax.block_until_ready(program(arguments))
 
 
 def _waits_for_threads(step: "JaxprEqn") -> bool:

@@ -57,7 +57,7 @@ def test_similar_formulas_share_a_sampler(used):
         ),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*boundary:jaxord.FitWarning")
+@pytest.mark.filterwarnings("ignore:The estimate of.*boundary:jaxord.FitWarning")
 def test_the_maximum_is_that_of_the_bare_problem(formula, options, x64):
     model = jo.Model(formula, WINE, **options)
     fit, bare = model.fit("mle"), jo.mle.fit(model.problem)

@@ -132,7 +132,7 @@ def test_thresholds_that_rounding_merges_are_never_a_peak(x64):
     """A chain that reached an infinite density would stay there."""
     posterior = jo.gibbs.blocked(jo.core.Problem(np.zeros((8, 0)), np.arange(8), 8)).posterior
     positions = np.zeros((2000, 7))
-    positions[:, 0], positions[:, 3] = 50 * np.random.default_rng(0).normal(size=2000), np.linspace(-26, -20, 2000)
+    positions[:, 0], positions[:, 3] = 50 * np.random.default_rng(0).normal(size=2000), np.linspace(-12, -6, 2000)
     log_prior = np.asarray(jax.jit(jax.vmap(lambda position: posterior.log_prior(position)[0]))(positions))
     assert (log_prior < np.inf).all()
     assert np.isinf(log_prior).any() and np.isfinite(log_prior).any()

@@ -39,8 +39,8 @@ LARGE_AND_ALIKE = [(31, 29, 3), (28, 32, 3)]
         (FEW, "gibbs", {}),
         pytest.param(FEW, "albert-chib", {"thin": 10}, marks=slow),
         (PAIRS, "gibbs", {}),
-        (LARGE, "gibbs", {}),
-        pytest.param(LARGE_AND_ALIKE, "gibbs", {}, marks=slow),
+        pytest.param(LARGE, "gibbs", {}, marks=slow),
+        (LARGE_AND_ALIKE, "gibbs", {}),
         pytest.param(FEW, "nuts", {"target_accept": 0.99}, marks=slow),
     ],
     ids=[
