@@ -30,9 +30,10 @@ from jaxord.frames.validation.limits import check_output
 from jaxord.report.display import Described, Description
 from jaxord.runtime.seeds import host_generator
 from jaxord.runtime.tracing import evolve
-from jaxord.uncertainty.blocks import Floats, by_row, map_blocks
+from jaxord.uncertainty.blocks import Floats, map_blocks
 from jaxord.uncertainty.intervals import tail_shares
 from jaxord.uncertainty.propagation import Asymptotic
+from jaxord.uncertainty.rowwise import row_estimates
 
 FITTED = "fitted mean"
 _GROUPS, _MOST_VALUES = 5, 8
@@ -116,7 +117,7 @@ def _grouped(averaging: Averaging, tangent: Asymptotic, names: list[str], poolin
         if name != FITTED:
             return frame.binned(name, _GROUPS, _MOST_VALUES)[used]
         mean = with_rule(pooled_probabilities, rule, level_scores(frame))
-        means = by_row(lambda block: tangent.estimate(mean, block), problem, problem.num_levels)
+        means = row_estimates(tangent, mean, problem)
         return in_bins(pd.Series(means[which]), weights[used], _GROUPS)
 
     codes, groups = zip(*(pd.factorize(column(name), sort=True, use_na_sentinel=False) for name in names), strict=True)

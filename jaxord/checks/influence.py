@@ -12,8 +12,8 @@ from jaxord.fitting.preparation import prepare
 from jaxord.fitting.refitting import Settings, weight_derivatives
 from jaxord.fitting.runs import Maximized, Run
 from jaxord.frames import ModelFrame
-from jaxord.uncertainty.blocks import by_row
 from jaxord.uncertainty.propagation import Asymptotic, Uncertainty
+from jaxord.uncertainty.rowwise import row_summaries
 
 
 def of_rows(
@@ -29,7 +29,6 @@ def of_rows(
     else:
         # A weight multiplies a log-probability, so a posterior mean's derivative in it is a covariance.
         centered = (propagated - propagated.mean(1, keepdims=True)).T / len(source.points)
-        cells = len(source.points) * cells_per_row(problem)
-        values = by_row(lambda block: source.propagate(row_log_probs, block) @ centered, problem, cells)
+        values = row_summaries(source, row_log_probs, problem, lambda each: each @ centered, cells_per_row(problem))
     used = frame.response.weight > 0
     return pd.DataFrame(values[which[used]], frame.observations[used], labels)

@@ -23,9 +23,10 @@ from jaxord.frames import ModelFrame
 from jaxord.inference.mixed.holdout import unit_log_likelihoods
 from jaxord.report.display import Described, Description
 from jaxord.runtime.threads import on_all_cores
-from jaxord.uncertainty.blocks import Floats, by_row, take_rows, whole_units, with_own_groups
+from jaxord.uncertainty.blocks import Floats, take_rows, whole_units, with_own_groups
 from jaxord.uncertainty.diagnostics import relative_efficiency
 from jaxord.uncertainty.propagation import Draws
+from jaxord.uncertainty.rowwise import row_summaries
 
 _LEAST_DRAWS = 100
 Scorer = Callable[[Floats], Floats]
@@ -74,8 +75,8 @@ def leave_one_out(frame: ModelFrame, draws: Draws, unit: str | None) -> Loo:
     if not are_whole(weights):
         raise InputError("LOO leaves out one unit at a time, so the weights must be whole numbers.")
     problem, which = frame.merged
-    cells = 2 * len(draws.points) * cells_per_row(problem)  # smoothing makes a copy
-    values = by_row(lambda block: scorer(draws.propagate(row_log_probs, block)), problem, cells)[which]
+    width = 2 * cells_per_row(problem)  # smoothing makes a copy
+    values = row_summaries(draws, row_log_probs, problem, scorer, width)[which]
     return _assemble(values[weights > 0], weights[weights > 0], frame.observations[weights > 0], len(draws.points))
 
 

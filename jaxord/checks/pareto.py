@@ -9,6 +9,7 @@ from jaxord.uncertainty.blocks import Floats
 
 # The published shrinkage of the shape: towards one half, with the weight of ten draws.
 _PRIOR_SHAPE, _PRIOR_DRAWS = 0.5, 10
+_FACTORS = 4
 
 
 def reliable_shape(draws: int) -> float:
@@ -25,12 +26,12 @@ def smooth(log_lik: Floats, efficiency: float = 1.0) -> Floats:
     count = log_lik.shape[1]
     tail = int(min(count / 5, 3 * (count / efficiency) ** 0.5))
     ordered = np.partition(log_lik, tail, axis=1)
-    lowest = np.sort(ordered[:, : tail + 1], axis=1)
+    lowest = np.sort(ordered[:, : tail + 1], axis=1).astype(float)
     least, most = lowest[:, :1], ordered.max(1, keepdims=True)
-    in_sample = most[:, 0] + np.log(np.exp(ordered - most).mean(1))
+    in_sample = most[:, 0] + np.log(_sum_of_exp(ordered - most) / count)
 
     # The importance ratios, over the largest. Smoothing changes only the tail; the rest each add 1 to the numerator.
-    raw, body = np.exp(least - lowest[:, ::-1]), np.exp(least - ordered[:, tail:]).sum(1)
+    raw, body = np.exp(least - lowest[:, ::-1]), _sum_of_exp(least.astype(ordered.dtype) - ordered[:, tail:])
     smoothed, shape = _smooth_tail(raw[:, 1:], raw[:, :1])
     terms = np.log(smoothed) + lowest[:, -2::-1] - least
     top = np.maximum(terms.max(1), 0)
@@ -38,6 +39,11 @@ def smooth(log_lik: Floats, efficiency: float = 1.0) -> Floats:
     elpd = least[:, 0] + numerator - np.log(smoothed.sum(1) + body)
     log_cpo = least[:, 0] - np.log((raw[:, 1:].sum(1) + body) / count)
     return np.column_stack([elpd, in_sample - elpd, log_cpo, shape])
+
+
+def _sum_of_exp(values: Floats) -> Floats:
+    """Along each row, overwriting the values."""
+    return np.asarray(np.exp(values, out=values).sum(1), float)
 
 
 def _smooth_tail(ratios: Floats, cutoff: Floats) -> tuple[Floats, Floats]:
@@ -58,9 +64,24 @@ def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
     points = 30 + int(count**0.5)
     steps = np.sqrt(points / (np.arange(points) + 0.5)) - 1
     rates = steps / (3 * excess[:, [(count + 2) // 4 - 1]]) - 1 / excess[:, -1:]
-    shapes = np.column_stack([np.log1p(rate[:, None] * excess).mean(1) for rate in rates.T])
+    shapes = _mean_logs(rates, excess)
     profile = count * (np.log(rates / shapes) - shapes)
     weights = np.exp(profile - profile.max(1, keepdims=True))
     rate = (weights * rates).sum(1, keepdims=True) / weights.sum(1, keepdims=True)
     shape = np.log1p(rate * excess).mean(1, keepdims=True)
     return shape, shape / rate
+
+
+def _mean_logs(rates: Floats, excess: Floats) -> Floats:
+    """For each unit and each of its rates, the mean of log(1 + rate x) over its excesses x.
+
+    Four factors at a time are multiplied out as a polynomial in the rate, so a matrix product spares most of the logs.
+    """
+    units, count = excess.shape
+    padded = np.concatenate([excess, np.zeros((units, -count % _FACTORS))], 1).reshape(units, _FACTORS, -1)
+    polynomials = np.zeros((units, _FACTORS + 1, padded.shape[2]))
+    polynomials[:, 0] = 1
+    for j in range(_FACTORS):
+        polynomials[:, 1 : j + 2] += padded[:, [j]] * polynomials[:, : j + 1]
+    products = np.vander(rates.ravel(), _FACTORS + 1, increasing=True).reshape(*rates.shape, -1) @ polynomials
+    return np.asarray(np.log(products, out=products) @ np.full(padded.shape[2], 1 / count))

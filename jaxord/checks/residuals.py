@@ -21,7 +21,8 @@ from jaxord.frames import ModelFrame
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.seeds import host_generator
-from jaxord.uncertainty.blocks import Floats, by_row
+from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.rowwise import row_estimates
 
 _DRAWS = 200
 
@@ -31,7 +32,7 @@ def residuals(averaging: Averaging, kind: str, key: Array) -> pd.Series:
     frame, uncertainty, (problem, which) = averaging.frame, averaging.uncertainty.thinned(_DRAWS), averaging.observed()
     # A row without weight may lie where curves cross; it is left out below.
     quantity = with_rule(_slice, averaging.rule(problem))
-    ends = by_row(lambda block: uncertainty.estimate(quantity, block), problem, _DRAWS * problem.num_levels)
+    ends = row_estimates(uncertainty, quantity, problem)
     units = unit_observations(frame)
     ends, u = ends[which[units]], host_generator(key, "residuals").random(len(units))[:, None]
     below, above = ((1 - u) * ends[..., 0] + u * ends[..., 1]).T

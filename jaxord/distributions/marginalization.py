@@ -20,7 +20,7 @@ from jaxord.distributions.numerics import as_floats, magnitude, vectorized
 from jaxord.distributions.ordinal import look_up, prepare, valid_floats
 from jaxord.errors import InputError
 from jaxord.runtime.compilation import compiled
-from jaxord.runtime.tracing import as_array, evolve, sum_by_scan
+from jaxord.runtime.tracing import as_array, evolve, namespace, sum_by_scan
 
 T = TypeVar("T")
 _RUN = 16
@@ -84,8 +84,10 @@ def _logistic_normal_tail(rule: Rule, t: Array, sd: Array) -> Array:
 
 def level_probabilities(below: Array, above: Array) -> Array:
     """Differences taken in the smaller tail."""
-    middle = jnp.where(below[..., :-1] < 0.5, jnp.diff(below), -jnp.diff(above))
-    return jnp.concatenate([below[..., :1], middle, above[..., -1:]], -1)
+    xp = namespace(below, above)
+    middle = xp.where(below[..., :-1] < 0.5, xp.diff(below), -xp.diff(above))
+    probabilities: Array = xp.concatenate([below[..., :1], middle, above[..., -1:]], -1)
+    return probabilities
 
 
 def marginalize(

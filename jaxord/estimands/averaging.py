@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
+from numpy.typing import NDArray
 
 from jaxord.core.covariance import covariances
 from jaxord.core.likelihood import in_noise_units, row_scales
@@ -22,10 +23,8 @@ from jaxord.errors import InputError, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.frames.merging import merge_rows
 from jaxord.runtime.tracing import evolve
-from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.blocks import Floats, by_row
 from jaxord.uncertainty.propagation import Quantity, Uncertainty
-
-T = TypeVar("T")
 
 NO_EFFECT = Rule(np.zeros(1), np.zeros(1))
 # A grid of this many SDs leaves out a mass of 1e-15: enough while no probability is below `_SMALL`.
@@ -97,11 +96,7 @@ class Averaging:
         reach = WHOLE_REACH if far else _USUAL_REACH
         effects = self.effects
         if isinstance(effects, distributions.Normal):
-            least = (
-                self.uncertainty.extremes(problem).propagate(_scales, problem.padded()).min()
-                if problem.num_scales
-                else 1
-            )
+            least = self._at_extremes(_scales, problem).min() if problem.num_scales else 1
             rule = evolve(effects, sd=effects.sd / max(least, 0.01)).rule(problem.link, reach, refinement)
             return Rule(
                 effects.sd * rule.nodes, rule.log_weights, None if rule.step is None else effects.sd * rule.step
@@ -114,18 +109,13 @@ class Averaging:
             return NO_EFFECT
         return normal_grid(self._widest_sd(problem), problem.link, reach, refinement)
 
-    def with_far_tails(self, compute: Callable[[bool], T], extremes: Callable[[T], Floats]) -> tuple[T, bool]:
-        """`compute(far)` on the usual grid, and again on one that reaches further if a result is tiny or huge."""
-        result = compute(False)
-        sizes = np.abs(extremes(result))
-        far = self.effects not in ("zero", "fitted") and bool(((sizes < _SMALL) | (sizes > 1 / _SMALL)).any())
-        return compute(True) if far else result, far
-
     def _widest_sd(self, problem: Problem) -> float:
         """Over the rows, at the draws with the largest SDs."""
+        return min(float(np.sqrt(self._at_extremes(relative_variances, problem).max())), 100.0)
+
+    def _at_extremes(self, quantity: Quantity, problem: Problem) -> Floats:
         extremes = self.uncertainty.extremes(problem)
-        variances = extremes.propagate(relative_variances, problem.padded())
-        return min(float(np.sqrt(variances.max())), 100.0)
+        return by_row(lambda block: extremes.propagate(quantity, block), problem, len(extremes.points))
 
     def rival_rules(self, problem: Problem, far: bool) -> list[Rule]:
         """What the integration error is judged by: twice the nodes, or batches of the draws."""
@@ -134,6 +124,12 @@ class Averaging:
             batches = min(_BATCHES, len(draws))
             return [point_masses(part) for part in draws[: len(draws) - len(draws) % batches].reshape(batches, -1)]
         return [self.rule(problem, far, refinement=2)]
+
+
+def is_extreme(values: Floats) -> NDArray[np.bool_]:
+    """Whether a result is so tiny or huge that it needs a grid which reaches further than the usual one."""
+    sizes = np.abs(values)
+    return (sizes < _SMALL) | (sizes > 1 / _SMALL)
 
 
 def with_rule(function: Any, rule: Rule, *arguments: Any) -> Quantity:

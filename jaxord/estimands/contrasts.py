@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -12,36 +11,68 @@ from jax import Array
 from jaxord.core.likelihood import in_noise_units
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
+from jaxord.distributions.effects import Rule
 from jaxord.distributions.marginalization import level_probabilities
 from jaxord.distributions.ordinal import look_up
 from jaxord.errors import InputError, listing, require_choice
-from jaxord.estimands.averaging import Averaging, tails, with_rule
+from jaxord.estimands.averaging import Averaging, is_extreme, tails, with_rule
 from jaxord.estimands.predictions import level_scores, warn_of_crossing
 from jaxord.frames import ModelFrame
 from jaxord.frames.data.columns import observed_labels, tidy
 from jaxord.frames.data.table import column_names, is_blank, require_columns
+from jaxord.runtime.progress import tracked
+from jaxord.runtime.tracing import namespace
 from jaxord.uncertainty.blocks import Floats
-from jaxord.uncertainty.propagation import Scale, Uncertainty, row_total
+from jaxord.uncertainty.propagation import Scale, Uncertainty
+from jaxord.uncertainty.rowwise import row_total
 from jaxord.uncertainty.tables import COLUMNS, as_table
+
+
+# A measure takes two (..., 2, cutpoints) arrays, of JAX or of NumPy, one for each value of the variable. They have the
+# probability of the other side of a cutpoint, and then of the side that is asked for.
+
+
+def _odds_ratio(first: Array, second: Array) -> Array:
+    return (second[..., 1, :] / second[..., 0, :]) / (first[..., 1, :] / first[..., 0, :])
+
+
+def _risk_difference(first: Array, second: Array) -> Array:
+    return second[..., 1, :] - first[..., 1, :]
+
+
+def _risk_ratio(first: Array, second: Array) -> Array:
+    return second[..., 1, :] / first[..., 1, :]
+
+
+def _probability_difference(first: Array, second: Array) -> Array:
+    return _levels(second) - _levels(first)
 
 
 def _win_probability(first: Array, second: Array) -> Array:
     """That a unit under the second value is at a higher level than one under the first; a tie counts half."""
-    beaten = jnp.pad(first[0], (1, 0)) + level_probabilities(*first) / 2
-    return level_probabilities(*second) @ beaten
+    higher = (_levels(second)[..., 1:] * first[..., 0, :]).sum(-1)
+    return higher + (_levels(second) * _levels(first)).sum(-1) / 2
 
 
-# Each takes two (2, cutpoints) arrays: the probability of the other side of a cutpoint, then of the side asked for.
+def _mean_difference(steps: Array, first: Array, second: Array) -> Array:
+    return _risk_difference(first, second) @ steps
+
+
+def _levels(sides: Array) -> Array:
+    return level_probabilities(sides[..., 0, :], sides[..., 1, :])
+
+
+def _exp(values: Array) -> Any:
+    return namespace(values).exp(values)
+
+
 _MEASURES: dict[str, tuple[Callable[..., Array], Scale]] = {
-    "odds_ratio": (lambda first, second: (second[1] / second[0]) / (first[1] / first[0]), "log"),
-    "risk_difference": (lambda first, second: second[1] - first[1], "identity"),
-    "risk_ratio": (lambda first, second: second[1] / first[1], "log"),
-    "probability_difference": (
-        lambda first, second: level_probabilities(*second) - level_probabilities(*first),
-        "identity",
-    ),
+    "odds_ratio": (_odds_ratio, "log"),
+    "risk_difference": (_risk_difference, "identity"),
+    "risk_ratio": (_risk_ratio, "log"),
+    "probability_difference": (_probability_difference, "identity"),
     "win_probability": (_win_probability, "logit"),
-    "mean_difference": (lambda steps, first, second: (second[1] - first[1]) @ steps, "identity"),
+    "mean_difference": (_mean_difference, "identity"),
 }
 _PER_CUTPOINT = ("odds_ratio", "risk_difference", "risk_ratio")
 
@@ -78,16 +109,15 @@ def _compare(
         function = jax.tree_util.Partial(function, np.diff(level_scores(frame)))
     order = slice(None, None, -1 if direction == "below" and measure in _PER_CUTPOINT else 1)
 
-    def averaged(source: Uncertainty, rules: Sequence[Any]) -> list[Floats]:
-        return [
-            row_total(source, with_rule(tails, rule), each)[order] for rule, each in zip(rules, problems, strict=True)
-        ]
+    def averaged(source: Uncertainty, rules: Sequence[Rule]) -> list[Floats]:
+        both = tracked(list(zip(rules, problems, strict=True)))
+        return [row_total(source, with_rule(tails, rule), each)[order] for rule, each in both]
 
-    def both_settings(far: bool) -> tuple[list[Any], list[Floats]]:
+    for far in (False, True):
         rules = [averaging.rule(each, far) for each in problems]
-        return rules, averaged(uncertainty, rules)
-
-    (rules, sides), far = averaging.with_far_tails(both_settings, lambda result: np.array(result[1])[..., 0])
+        sides = averaged(uncertainty, rules)
+        if averaging.effects in ("zero", "fitted") or not is_extreme(np.array(sides)[..., 0]).any():
+            break
 
     index = pd.Index([measure], name="measure")
     if measure in _PER_CUTPOINT:
@@ -99,7 +129,7 @@ def _compare(
     if measure == "odds_ratio":
         plain = Averaging.of(frame, uncertainty, "zero")
         first, second = (row_total(plain.uncertainty, _log_odds, plain.problem(data, weights)[0]) for data in settings)
-        ratio = uncertainty.apply(jnp.exp, (second - first) * (order.step or 1))
+        ratio = uncertainty.apply(_exp, (second - first) * (order.step or 1))
         table[[f"conditional_{name}".removesuffix("_estimate") for name in COLUMNS]] = uncertainty.summarize(
             ratio, "log", prob
         )

@@ -1,6 +1,7 @@
 """Predictions for the rows of a frame."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,15 +15,16 @@ from jaxord.core.problem import Problem
 from jaxord.distributions.effects import Rule
 from jaxord.distributions.marginalization import level_probabilities
 from jaxord.errors import InputError, require_choice, warn
-from jaxord.estimands.averaging import Averaging, tails, with_rule
+from jaxord.estimands.averaging import Averaging, is_extreme, tails, with_rule
 from jaxord.frames import ModelFrame
 from jaxord.frames.data.columns import in_bins, is_number
 from jaxord.frames.data.table import rows_of
 from jaxord.frames.validation.limits import check_output
 from jaxord.runtime.precision import in_double_precision
-from jaxord.uncertainty.blocks import Floats, by_row
+from jaxord.uncertainty.blocks import Floats, take_rows
 from jaxord.uncertainty.intervals import tail_shares
-from jaxord.uncertainty.propagation import Asymptotic, Resampled, Scale, row_total
+from jaxord.uncertainty.propagation import Resampled, Scale
+from jaxord.uncertainty.rowwise import row_estimates, row_summaries, row_total
 from jaxord.uncertainty.tables import as_table, crossed_index
 
 _ROWS_IN_A_CURVE = 256
@@ -92,11 +94,12 @@ def predict(averaging: Averaging, new: Any, kind: str, prob: float, q: Any) -> p
         raise InputError("q goes with kind='quantile'.")
     function, arguments, scale = kinds[kind]
 
-    def compute(rule: Rule, block: Problem) -> Floats:
-        return uncertainty.summarize(uncertainty.propagate(with_rule(function, rule, *arguments), block), scale, prob)
+    def compute(rule: Rule, problem: Problem) -> Floats:
+        summarize = partial(uncertainty.summarize, scale=scale, prob=prob)
+        return row_summaries(uncertainty, with_rule(function, rule, *arguments), problem, summarize, len(scores))
 
     width = 4 * (1 if kind == "mean" or (kind == "latent" and not frame.varies.any()) else len(frame.levels))
-    rows, summary = _for_each_row(averaging, new, compute, len(uncertainty.points), width)
+    rows, summary = _for_each_row(averaging, new, compute, width)
     if kind == "mean":
         summary = summary * span + [low, 0, low, low]
     if summary.ndim == 2:
@@ -112,8 +115,7 @@ def _quantiles(averaging: Averaging, new: Any, q: Any, prob: float) -> pd.DataFr
         raise InputError(f"q must be one or more numbers between 0 and 1, such as 0.5, not {q!r}.")
     scores = level_scores(frame)
 
-    def compute(rule: Rule, block: Problem) -> Floats:
-        cumulative = uncertainty.propagate(with_rule(_cumulative, rule), block)
+    def summarize(cumulative: Floats) -> Floats:
         at_or_below = np.stack([uncertainty.chance_above(cumulative, level) for level in wanted], 1)
         mass = np.diff(np.maximum.accumulate(at_or_below, -1), prepend=0, append=1)
         sd = np.sqrt((mass * np.square(scores - (mass @ scores)[..., None])).sum(-1))
@@ -123,7 +125,10 @@ def _quantiles(averaging: Averaging, new: Any, q: Any, prob: float) -> pd.DataFr
         # Codes count from one here, since a zero would pass for a probability that has underflowed.
         return np.where(np.isnan(sd[..., None]), np.nan, 1 + np.stack([middle, sd, lower, upper], -1))
 
-    rows, summary = _for_each_row(averaging, new, compute, len(uncertainty.points), 4 * len(wanted))
+    def compute(rule: Rule, problem: Problem) -> Floats:
+        return row_summaries(uncertainty, with_rule(_cumulative, rule), problem, summarize, len(scores))
+
+    rows, summary = _for_each_row(averaging, new, compute, 4 * len(wanted))
     index = crossed_index(rows, "q", wanted) if np.ndim(q) else rows.to_flat_index().rename("row")
     table = as_table(summary - 1, index)
     codes = {name: table[name].fillna(-1).to_numpy(int) for name in ("estimate", "lower", "upper")}
@@ -132,30 +137,26 @@ def _quantiles(averaging: Averaging, new: Any, q: Any, prob: float) -> pd.DataFr
 
 
 def predict_proba(averaging: Averaging, new: Any) -> pd.DataFrame:
-    uncertainty = averaging.uncertainty
+    def compute(rule: Rule, problem: Problem) -> Floats:
+        return row_estimates(averaging.uncertainty, with_rule(probabilities, rule), problem)
 
-    def compute(rule: Rule, block: Problem) -> Floats:
-        return uncertainty.estimate(with_rule(probabilities, rule), block)
-
-    points = 1 if isinstance(uncertainty, Asymptotic) else len(uncertainty.points)
-    rows, values = _for_each_row(averaging, new, compute, points, len(averaging.frame.levels))
+    rows, values = _for_each_row(averaging, new, compute, len(averaging.frame.levels))
     return pd.DataFrame(values, index=rows, columns=pd.Index(averaging.frame.levels, name="level"))
 
 
 def _for_each_row(
-    averaging: Averaging, new: Any, compute: Callable[[Rule, Problem], Floats], points: int, width: int
+    averaging: Averaging, new: Any, compute: Callable[[Rule, Problem], Floats], width: int
 ) -> tuple[pd.Index, Floats]:
     data = averaging.frame.rows_to_predict(new)
     check_output(len(data) * width, "Predict fewer rows at a time.")
     distinct, which = averaging.problem(data)
-    rules = {far: averaging.rule(distinct, far) for far in (False, True)}
-
-    def of_block(block: Problem) -> Floats:
-        if len(rules[True].nodes) == len(rules[False].nodes):
-            return compute(rules[False], block)
-        return averaging.with_far_tails(lambda far: compute(rules[far], block), lambda values: values)[0]
-
-    values = by_row(of_block, distinct, points * distinct.num_levels)[which]
+    usual, far = (averaging.rule(distinct, far) for far in (False, True))
+    values = compute(usual, distinct)
+    if len(far.nodes) > len(usual.nodes):
+        again = np.flatnonzero(is_extreme(values).reshape(len(values), -1).any(1))
+        if len(again):
+            values[again] = compute(far, take_rows(distinct, again, len(again)))
+    values = values[which]
     if distinct.can_cross and (crossing := np.isnan(values).reshape(len(data), -1).any(1)).any():
         warn_of_crossing(f"in {rows_of(data, crossing)}")
     return data.index, values

@@ -16,7 +16,7 @@ from jaxord.estimands.contrasts import stack, subsets
 from jaxord.estimands.predictions import probabilities, warn_of_crossing
 from jaxord.frames.data.table import column_names
 from jaxord.uncertainty.blocks import Floats, map_blocks, take_rows
-from jaxord.uncertainty.propagation import cells_in_a_total
+from jaxord.uncertainty.rowwise import cells_in_a_total
 from jaxord.uncertainty.tables import as_table
 
 

@@ -1,23 +1,52 @@
-"""The progress bar of a long run."""
+"""The progress bar of a long call."""
 
+import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
 
 from jaxord.inference.chains import Progress
+from jaxord.runtime.progress import listener, reporting_to
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_QUIET_SECONDS = 4
 
 
 @contextmanager
-def progress_bar(method: str, shown: bool | None) -> Iterator[Progress | None]:
-    """By default it appears in a terminal or a notebook, once a run has taken a few seconds."""
-    if not _can_write() or not (_is_watched() if shown is None else shown):
-        yield None
-        return
-    from tqdm import tqdm
+def progress_bar(name: str, shown: bool | None) -> Iterator[Progress | None]:
+    """A bar that follows the `tracked` loops inside, and the function that moves it.
 
-    layout = "{desc} {percentage:3.0f}% {bar} {elapsed}<{remaining}"
-    with tqdm(total=1.0, desc=method, bar_format=layout, delay=0 if shown else 4, leave=False, miniters=0) as bar:
-        yield lambda done: bar.update(done - bar.n)
+    By default it appears in a terminal or a notebook, once a call has taken a few seconds.
+    A call that is a step of another, as a refit is, moves the other's bar.
+    """
+    if shown is None and (outer := listener()) is not None:
+        yield outer
+    elif not _can_write() or not (_is_watched() if shown is None else shown):
+        with reporting_to(None):
+            yield None
+    else:
+        from tqdm import tqdm
+
+        layout, delay = "{desc} {percentage:3.0f}% {bar} {elapsed}<{remaining}", 0 if shown else _QUIET_SECONDS
+        with (
+            tqdm(total=1.0, desc=name, bar_format=layout, delay=delay, leave=False, miniters=0) as bar,
+            reporting_to(lambda done: bar.update(min(done, 1.0) - bar.n)),
+        ):
+            yield listener()
+
+
+def shows_progress(function: Callable[P, T]) -> Callable[P, T]:
+    """Runs it under the default bar, which takes its name."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with progress_bar(function.__name__, None):
+            return function(*args, **kwargs)
+
+    return call
 
 
 def _can_write() -> bool:

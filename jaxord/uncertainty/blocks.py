@@ -11,32 +11,52 @@ from numpy.typing import NDArray
 from jaxord.core.problem import Problem
 from jaxord.core.rows import pad_rows, padded_size
 from jaxord.runtime.compilation import sized_for
+from jaxord.runtime.devices import on_cpu
+from jaxord.runtime.progress import tracked
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import evolve
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 _BLOCK_CELLS, _UNIT_BLOCK_ROWS = 1 << 20, 512
+_ACCELERATOR_BLOCKS = 32
+"""How many of a CPU's blocks an accelerator takes at once. It has no cache to stay in, and a call costs it more."""
 _NODES = 10
 """An allowance for integration, in judging whether a job is small."""
+
+
+def block_cells() -> int:
+    return _BLOCK_CELLS * (1 if on_cpu() else _ACCELERATOR_BLOCKS)
+
+
+def evaluations(rows: int, cells_per_row: int) -> int:
+    """The size of a job, as `sized_for` wants it."""
+    return _NODES * rows * cells_per_row
 
 
 def take_rows(problem: Problem, which: Any, size: int) -> Problem:
     return evolve(problem, rows=pad_rows(jax.tree.map(lambda a: a[which], problem.rows), size), weighted=True)
 
 
-def map_blocks(compute: Callable[[Problem, slice], Any], problem: Problem, cells_per_row: int) -> Iterator[Any]:
-    """`compute` of each block and of the rows in it, in order and on all cores. A block ends with rows of no weight."""
-    total = problem.num_rows
+def map_blocks(
+    compute: Callable[[Problem, slice], Any], problem: Problem, cells_per_row: int, among: Indices | None = None
+) -> Iterator[Any]:
+    """`compute` of each block and of the rows in it, in order and on all cores. A block ends with rows of no weight.
+
+    With `among`, the blocks have only those rows, and a slice counts through them.
+    """
+    total = problem.num_rows if among is None else len(among)
     # One size, and a power of two, so that it rarely compiles.
-    size = 1 << min(max(_BLOCK_CELLS // cells_per_row, 1).bit_length() - 1, max(total - 1, 15).bit_length())
+    size = 1 << min(max(block_cells() // cells_per_row, 1).bit_length() - 1, max(total - 1, 15).bit_length())
+    starts = range(0, total, size)
 
     def of_block(start: int) -> Any:
         rows = slice(start, min(start + size, total))
-        with sized_for(_NODES * total * cells_per_row):
-            return compute(take_rows(problem, rows, size), rows)
+        with sized_for(evaluations(total, cells_per_row)):
+            return compute(take_rows(problem, rows if among is None else among[rows], size), rows)
 
-    return on_all_cores(of_block, range(0, total, size))
+    return tracked(on_all_cores(of_block, starts), len(starts))
 
 
 def by_row(compute: Callable[[Problem], Floats], problem: Problem, cells_per_row: int) -> Floats:
@@ -54,7 +74,7 @@ def joined(pieces: Iterator[Any], rows: int) -> NDArray[Any]:
     return whole
 
 
-def whole_units(unit: NDArray[np.int32]) -> Iterator[tuple[int, list[NDArray[np.intp]]]]:
+def whole_units(unit: NDArray[np.int32]) -> Iterator[tuple[int, list[Indices]]]:
     """Blocks that split no unit, as (their padded size, the rows of each): small units first, then large ones."""
     counts = np.bincount(unit)
     for tier in (counts <= _UNIT_BLOCK_ROWS, counts > _UNIT_BLOCK_ROWS):
@@ -67,8 +87,9 @@ def whole_units(unit: NDArray[np.int32]) -> Iterator[tuple[int, list[NDArray[np.
 
 
 def needed_for(problem: Problem, points: Floats) -> tuple[Problem, Floats]:
-    """`with_own_groups`, where that pays."""
-    if points.shape[1] > problem.num_params and problem.rows.codes and problem.num_effects > 2 * problem.num_rows:
+    """`with_own_groups`, where that pays. Draws that are on an accelerator already stay whole."""
+    has_effects = points.shape[1] > problem.num_params and problem.rows.codes
+    if has_effects and problem.num_effects > 2 * problem.num_rows and isinstance(points, np.ndarray):
         return with_own_groups(problem, points, [min(factor.size, problem.num_rows) for factor in problem.factors])
     return problem, points
 

@@ -1,7 +1,7 @@
 """The one route to uncertainty: a function of the parameters, mapped over draws or differentiated.
 
 A quantity is a JAX function of (problem, params) whose first axis follows the problem's rows. It is
-computed for a block of rows at a time, so no draws x rows array is ever held.
+propagated for a few rows at a time; `rowwise.py` takes it through many.
 """
 
 import math
@@ -19,8 +19,9 @@ from jaxord.core.likelihood import block_size
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.runtime.compilation import compiled, sized_for
+from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.tracing import as_data, sum_by_scan
-from jaxord.uncertainty.blocks import Floats, map_blocks, needed_for
+from jaxord.uncertainty.blocks import Floats, needed_for
 from jaxord.uncertainty.intervals import standard_cdf, standard_quantile, tail_shares
 
 Quantity = Callable[[Problem, Params], Array]
@@ -38,21 +39,29 @@ class Draws:
     def points(self) -> Floats:
         return self.flat.reshape(-1, self.flat.shape[-1])
 
+    @cached_property
+    def _resident(self) -> Any:
+        """`points`, sent to an accelerator once and not with every block."""
+        return self.points if on_cpu() else jax.device_put(self.points)
+
     @property
     def joint(self) -> "Draws":
         """The draws that have their random effects."""
         return self
 
     def propagate(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.points), mean=False))
+        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self._resident), mean=False))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.points), mean=True))
+        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self._resident), mean=True))
 
     def apply(self, function: Callable[..., Array], *inputs: Floats) -> Floats:
-        """Propagates a function of quantities that were propagated already."""
-        with sized_for(sum(propagated.size for propagated in inputs)):
-            return np.asarray(_map(as_data(function), inputs))
+        """Propagates a function of quantities that were propagated already.
+
+        It must take NumPy arrays too, with the draws on a first axis, so that nothing is compiled.
+        """
+        with np.errstate(all="ignore"):
+            return np.moveaxis(np.asarray(function(*(np.moveaxis(each, -1, 0) for each in inputs))), 0, -1)
 
     def head(self, count: int) -> Self:
         """Only the first parameters: most quantities have no use for the many random effects."""
@@ -259,28 +268,7 @@ def _at_draws(quantity: Quantity, problem: Problem, points: Any, mean: bool) -> 
 
 
 @compiled()
-def _map(function: Callable[..., Array], inputs: tuple[Any, ...]) -> Array:
-    return jax.vmap(function, -1, -1)(*inputs)
-
-
-@compiled()
 def _differentiate(function: Callable[..., Array], inputs: tuple[Any, ...]) -> Array:
     value, along = jax.linearize(function, *(propagated[..., 0] for propagated in inputs))
     slopes = jax.vmap(along, -1, -1)(*(propagated[..., 1:] for propagated in inputs))
     return jax.numpy.concatenate([value[..., None], slopes], -1)
-
-
-def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
-    """Propagates a quantity's weighted sum over the rows."""
-    weighted = jax.tree_util.Partial(_weighted_sum, as_data(quantity))
-    cells = cells_in_a_total(uncertainty, problem)
-    return np.asarray(sum(map_blocks(lambda block, _: uncertainty.propagate(weighted, block), problem, cells)))
-
-
-def cells_in_a_total(uncertainty: Uncertainty, problem: Problem) -> int:
-    """For each row. Draws are taken a few at a time, but derivatives all at once."""
-    return len(uncertainty.points) * (problem.num_levels if isinstance(uncertainty, Asymptotic) else 1)
-
-
-def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array:
-    return jax.numpy.moveaxis(quantity(problem, params), 0, -1) @ problem.weights
