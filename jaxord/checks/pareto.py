@@ -9,7 +9,6 @@ from jaxord.uncertainty.blocks import Floats
 
 # The published shrinkage of the shape: towards one half, with the weight of ten draws.
 _PRIOR_SHAPE, _PRIOR_DRAWS = 0.5, 10
-_FACTORS = 4
 
 
 def reliable_shape(draws: int) -> float:
@@ -75,13 +74,13 @@ def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
 def _mean_logs(rates: Floats, excess: Floats) -> Floats:
     """For each unit and each of its rates, the mean of log(1 + rate x) over its excesses x.
 
-    Four factors at a time are multiplied out as a polynomial in the rate, so a matrix product spares most of the logs.
+    Logs are dear, so it takes one for each 16 factors. Four at a time are a polynomial in the rate, which a matrix
+    product evaluates; more would lose digits where every factor is small.
     """
     units, count = excess.shape
-    padded = np.concatenate([excess, np.zeros((units, -count % _FACTORS))], 1).reshape(units, _FACTORS, -1)
-    polynomials = np.zeros((units, _FACTORS + 1, padded.shape[2]))
-    polynomials[:, 0] = 1
-    for j in range(_FACTORS):
-        polynomials[:, 1 : j + 2] += padded[:, [j]] * polynomials[:, : j + 1]
-    products = np.vander(rates.ravel(), _FACTORS + 1, increasing=True).reshape(*rates.shape, -1) @ polynomials
-    return np.asarray(np.log(products, out=products) @ np.full(padded.shape[2], 1 / count))
+    a, b, c, d = np.concatenate([excess, np.zeros((units, -count % 16))], 1).reshape(units, 4, -1).swapaxes(0, 1)
+    ab, cd, left, right = a * b, c * d, a + b, c + d
+    polynomials = np.stack([np.ones_like(a), left + right, ab + cd + left * right, ab * right + cd * left, ab * cd], 1)
+    squares = rates * rates
+    products = polynomials.mT @ np.stack([np.ones_like(rates), rates, squares, squares * rates, squares * squares], 1)
+    return np.asarray(np.log(products.reshape(units, 4, -1).prod(1)).reshape(units, -1, rates.shape[1]).sum(1) / count)

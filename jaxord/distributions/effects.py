@@ -127,3 +127,14 @@ def point_masses(values: Any, weights: Any = None) -> Rule:
     weights = np.full(len(values), 1 / len(values)) if weights is None else weights
     with np.errstate(divide="ignore"):
         return Rule(values, xp.log(weights))
+
+
+def padded_alike(rules: list[Rule]) -> list[Rule]:
+    """With nodes of no weight, up to one length, so that they share a compiled program."""
+    length = max(len(rule.nodes) for rule in rules)
+
+    def padded(rule: Rule) -> Rule:
+        ends = (0, length - len(rule.nodes))
+        return Rule(np.pad(rule.nodes, ends), np.pad(rule.log_weights, ends, constant_values=-np.inf), rule.step)
+
+    return [padded(rule) for rule in rules]

@@ -1,6 +1,6 @@
 """What a result does with the random effects: integrates them out, sets them to zero, or uses those fitted."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,13 +117,14 @@ class Averaging:
         extremes = self.uncertainty.extremes(problem)
         return by_row(lambda block: extremes.propagate(quantity, block), problem, len(extremes.points))
 
-    def rival_rules(self, problem: Problem, far: bool) -> list[Rule]:
-        """What the integration error is judged by: twice the nodes, or batches of the draws."""
+    def rules_to_compare(self, problems: Sequence[Problem], far: bool) -> list[Rule]:
+        """One rule for all these rows; then any that its error is judged by: twice the nodes, or batches of draws."""
+        rule, hardest = max(((self.rule(each, far), each) for each in problems), key=lambda pair: len(pair[0].nodes))
         if isinstance(self.effects, distributions.MonteCarlo):
             draws = np.asarray(self.effects.draws)
             batches = min(_BATCHES, len(draws))
-            return [point_masses(part) for part in draws[: len(draws) - len(draws) % batches].reshape(batches, -1)]
-        return [self.rule(problem, far, refinement=2)]
+            return [rule, *map(point_masses, draws[: len(draws) - len(draws) % batches].reshape(batches, -1))]
+        return [rule, self.rule(hardest, far, refinement=2)] if len(rule.nodes) > 1 else [rule]
 
 
 def is_extreme(values: Floats) -> NDArray[np.bool_]:

@@ -1,6 +1,6 @@
 """The effect of one predictor on the population: probabilities are averaged first, and compared last."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from jax import Array
 from jaxord.core.likelihood import in_noise_units
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.distributions.effects import Rule
+from jaxord.distributions.effects import Rule, padded_alike
 from jaxord.distributions.marginalization import level_probabilities
 from jaxord.distributions.ordinal import look_up
 from jaxord.errors import InputError, listing, require_choice
@@ -26,7 +26,6 @@ from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.propagation import Scale, Uncertainty
 from jaxord.uncertainty.rowwise import row_total
 from jaxord.uncertainty.tables import COLUMNS, as_table
-
 
 # A measure takes two (..., 2, cutpoints) arrays, of JAX or of NumPy, one for each value of the variable. They have the
 # probability of the other side of a cutpoint, and then of the side that is asked for.
@@ -109,13 +108,12 @@ def _compare(
         function = jax.tree_util.Partial(function, np.diff(level_scores(frame)))
     order = slice(None, None, -1 if direction == "below" and measure in _PER_CUTPOINT else 1)
 
-    def averaged(source: Uncertainty, rules: Sequence[Rule]) -> list[Floats]:
-        both = tracked(list(zip(rules, problems, strict=True)))
-        return [row_total(source, with_rule(tails, rule), each)[order] for rule, each in both]
+    def averaged(source: Uncertainty, rule: Rule) -> list[Floats]:
+        return [row_total(source, with_rule(tails, rule), each)[order] for each in tracked(problems)]
 
     for far in (False, True):
-        rules = [averaging.rule(each, far) for each in problems]
-        sides = averaged(uncertainty, rules)
+        rule, *rivals = averaging.rules_to_compare(problems, far)
+        sides = averaged(uncertainty, rule)
         if averaging.effects in ("zero", "fitted") or not is_extreme(np.array(sides)[..., 0]).any():
             break
 
@@ -136,9 +134,8 @@ def _compare(
 
     probes = uncertainty.extremes(frame.problem) if averaging.effects != "fitted" else None
     table["error"] = 0.0
-    if probes is not None and len(rules[0].nodes) > 1:
-        rivals = zip(*(averaging.rival_rules(each, far) for each in problems), strict=True)
-        results = np.array([probes.apply(function, *averaged(probes, each)) for each in [rules, *rivals]])
+    if probes is not None and rivals:
+        results = np.array([probes.apply(function, *averaged(probes, each)) for each in padded_alike([rule, *rivals])])
         own, *others = np.log(results) if scale == "log" else results
         errors = np.abs(others[0] - own) if len(others) == 1 else np.std(others, 0, ddof=1) / np.sqrt(len(others))
         table["error"] = errors.max(-1)

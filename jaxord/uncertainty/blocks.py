@@ -30,21 +30,21 @@ def block_cells() -> int:
     return _BLOCK_CELLS * (1 if on_cpu() else _ACCELERATOR_BLOCKS)
 
 
-def evaluations(rows: int, cells_per_row: int) -> int:
-    """The size of a job, as `sized_for` wants it."""
-    return _NODES * rows * cells_per_row
-
-
 def take_rows(problem: Problem, which: Any, size: int) -> Problem:
     return evolve(problem, rows=pad_rows(jax.tree.map(lambda a: a[which], problem.rows), size), weighted=True)
 
 
 def map_blocks(
-    compute: Callable[[Problem, slice], Any], problem: Problem, cells_per_row: int, among: Indices | None = None
+    compute: Callable[[Problem, slice], Any],
+    problem: Problem,
+    cells_per_row: int,
+    among: Indices | None = None,
+    cost_per_row: int | None = None,
 ) -> Iterator[Any]:
     """`compute` of each block and of the rows in it, in order and on all cores. A block ends with rows of no weight.
 
     With `among`, the blocks have only those rows, and a slice counts through them.
+    `cost_per_row` counts evaluations of the link, where that is known. It decides how hard `compute` is compiled.
     """
     total = problem.num_rows if among is None else len(among)
     # One size, and a power of two, so that it rarely compiles.
@@ -53,7 +53,7 @@ def map_blocks(
 
     def of_block(start: int) -> Any:
         rows = slice(start, min(start + size, total))
-        with sized_for(evaluations(total, cells_per_row)):
+        with sized_for(total * (cost_per_row or _NODES * cells_per_row)):
             return compute(take_rows(problem, rows if among is None else among[rows], size), rows)
 
     return tracked(on_all_cores(of_block, starts), len(starts))

@@ -8,8 +8,7 @@ left out bound the error (Trefethen, Approximation Theory and Approximation Prac
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +19,11 @@ from jaxord.core.problem import Problem
 from jaxord.uncertainty.blocks import Floats, Indices, take_rows
 from jaxord.uncertainty.propagation import Draws, Quantity
 
-NODES = 16
-_LEAST_ROWS = 4 * NODES
-"""Fewer rows are as quickly computed one by one."""
-_POINTS = chebyshev.chebpts1(NODES)
-_TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_POINTS, NODES - 1))
-_TO_POWERS = np.column_stack([np.pad(chebyshev.cheb2poly(np.eye(NODES)[j]), (0, NODES - 1 - j)) for j in range(NODES)])
+_LEAST_ROWS, _MOST_ROWS = 64, 1 << 14
+"""In a run. Fewer are as quickly computed one by one."""
+_FEW_SMALL = 16
+_RUNS = 64
+"""Many rows are cut into about this many runs: a narrow one needs a shorter polynomial."""
 _CACHE_BYTES = 1 << 19
 
 _SINGLE_ROUNDING = 2.0**-24
@@ -34,32 +32,55 @@ _MOST_ROUNDING = 1e-3
 _LEAST_SINGLE = 1e-30
 
 
-class Tolerance(NamedTuple):
-    """The error that is allowed in a value at a draw: the sum of these shares of its posterior SD and of its size."""
+class Accuracy(NamedTuple):
+    """The error allowed in a value at a draw is the sum of a share of its posterior SD and a share of its size."""
 
     of_sd: float
     of_size: float
+    nodes: int
+    rows: int
+    """How many are worth the cost of the nodes."""
 
 
-FOR_ROWS = Tolerance(of_sd=1e-5, of_size=1e-14)
+FOR_ROWS = Accuracy(of_sd=1e-5, of_size=1e-14, nodes=16, rows=1024)
 """The Monte Carlo error of a mean of 4,000 draws is 0.016 SDs or more."""
-FOR_TOTALS = Tolerance(of_sd=0.0, of_size=1e-8)
+FOR_TOTALS = Accuracy(of_sd=0.0, of_size=1e-8, nodes=28, rows=4096)
 """A contrast is a difference of totals, so it may vary far less than they do."""
 
 
+class _Eta(NamedTuple):
+    """A run's linear predictor, about its middle, as products of terms and deviations that have the draws last."""
+
+    design: NDArray[Any]
+    coefficients: NDArray[Any]
+    random: list[tuple[Indices, NDArray[Any], NDArray[Any]]]
+    """For each factor: the rows' groups, their design, and the (groups, terms, draws) effects."""
+
+    def of(self, rows: slice, unit: float) -> NDArray[Any]:
+        """(rows, draws), in this unit."""
+        eta: NDArray[Any] = (self.design[rows] / unit) @ self.coefficients
+        for codes, design, effects in self.random:
+            for term, loadings in enumerate(design[rows].T / unit):
+                part = effects[codes[rows], term]
+                part *= loadings[:, None]
+                eta += part
+        return eta
+
+
 class Curve(NamedTuple):
-    """A quantity for a run of rows."""
+    """A quantity for a run of rows, which are taken a few at a time so that they stay in cache."""
 
     coefficients: Floats
-    """(powers, ..., draws), from the constant up."""
-    positions: NDArray[Any]
-    """(rows, draws): eta, mapped to lie between -1 and 1."""
+    """(powers, ..., draws), from the constant up, of a polynomial in eta over `reach`, which is between -1 and 1."""
+    eta: _Eta
+    reach: float
+    dtype: type
 
     def values(self) -> Iterator[NDArray[Any]]:
-        """(rows, ..., draws), for a few rows at a time so that they stay in cache. This is Horner's rule."""
-        *lower, highest = self.coefficients.astype(self.positions.dtype)
-        for rows in self._chunks(highest.nbytes):
-            positions = np.expand_dims(self.positions[rows], tuple(range(1, highest.ndim)))
+        """(rows, ..., draws), by Horner's rule."""
+        *lower, highest = self.coefficients.astype(self.dtype)
+        for _, flat in self._positions(highest.nbytes):
+            positions = np.expand_dims(flat, tuple(range(1, highest.ndim)))
             values = highest * positions
             for coefficient in lower[:0:-1]:
                 values += coefficient
@@ -69,32 +90,34 @@ class Curve(NamedTuple):
 
     def means(self) -> Floats:
         """(rows, ...): over the draws. The constant is added in double precision."""
-        (count, *shape, draws), dtype = self.coefficients.shape, self.positions.dtype
-        coefficients = self.coefficients.reshape(count, -1, draws).mT.astype(dtype)
-        sums = np.zeros((len(self.positions), coefficients.shape[-1]))
+        count, *shape, draws = self.coefficients.shape
+        coefficients: Any = self.coefficients.reshape(count, -1, draws).astype(self.dtype).mT
+        sums = np.zeros((len(self.eta.design), coefficients.shape[-1]))
         for rows, exponent, powers in self._powers():
             sums[rows] += powers @ coefficients[exponent]
         return np.asarray(self.coefficients[0].mean(-1) + sums.reshape(-1, *shape) / draws)
 
     def total(self, weights: Floats) -> Floats:
         """(..., draws): the weighted sum over the rows."""
-        moments = np.zeros((len(self.coefficients), self.positions.shape[1]))
+        moments = np.zeros((len(self.coefficients), self.coefficients.shape[-1]))
         moments[0] = weights.sum()
         for rows, exponent, powers in self._powers():
             moments[exponent] += weights[rows] @ powers
         return np.asarray(np.einsum("j...s,js->...s", self.coefficients, moments))
 
     def _powers(self) -> Iterator[tuple[slice, int, NDArray[Any]]]:
-        for rows in self._chunks(self.positions[0].nbytes):
-            powers = self.positions[rows].copy()
+        for rows, positions in self._positions(np.dtype(self.dtype).itemsize * self.coefficients.shape[-1]):
+            powers = positions.copy()
             yield rows, 1, powers
             for exponent in range(2, len(self.coefficients)):
-                powers *= self.positions[rows]
+                powers *= positions
                 yield rows, exponent, powers
 
-    def _chunks(self, bytes_per_row: int) -> Iterator[slice]:
-        step = max(_CACHE_BYTES // bytes_per_row, 4)
-        return (slice(start, start + step) for start in range(0, len(self.positions), step))
+    def _positions(self, bytes_per_row: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+        step = max(_CACHE_BYTES // bytes_per_row, 8)
+        for start in range(0, len(self.eta.design), step):
+            rows = slice(start, start + step)
+            yield rows, self.eta.of(rows, self.reach).astype(self.dtype, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,9 +126,9 @@ class Interpolation:
     quantity: Quantity
     """It must see a row's parallel terms, offset and fitted effects only through their sum, eta."""
     problem: Problem
-    tolerance: Tolerance
+    accuracy: Accuracy
 
-    def runs(self, most_rows: int) -> list[Indices]:
+    def runs(self) -> list[Indices]:
         """Of rows that differ only in eta, and little in that. A row with few such neighbours is in none."""
         rows, eta = self.problem.rows, self._mean_eta
         shared = (rows.y[:, None], rows.Z, rows.W, *(() if self._has_effects else rows.designs))
@@ -113,50 +136,63 @@ class Interpolation:
         order, differs = np.lexsort([eta, *columns]), np.zeros(len(eta) - 1, bool)
         for column in columns:
             differs |= np.diff(column[order]) != 0
-        strata = pairwise([0, *(np.flatnonzero(differs) + 1).tolist(), len(eta)])
-        large = (order[start:end] for start, end in strata if end - start >= _LEAST_ROWS)
-        return [run for each in large for run in np.array_split(each, -(-len(each) // max(most_rows, _LEAST_ROWS)))]
+        starts = np.flatnonzero(np.insert(differs, 0, True))
+        counts = np.diff(starts, append=len(eta))
+        is_large = counts >= _LEAST_ROWS
+        if 2 * counts[is_large].sum() < len(eta):
+            return []
+        # A few small sets of rows cost less than compiling a second program for them.
+        taken = is_large | (np.count_nonzero(~is_large) <= _FEW_SMALL)
+        alike = (order[start : start + count] for start, count in zip(starts[taken], counts[taken], strict=True))
+        size = min(max(self.accuracy.rows, len(eta) // _RUNS), _MOST_ROWS)
+        return [run for each in alike for run in np.array_split(each, -(-len(each) // size))]
 
     def curves(self, run: Indices) -> Iterator[tuple[Indices, Curve]]:
-        """For the parts of a run where a polynomial meets the tolerance. 
+        """For the parts of a run where a polynomial is accurate enough.
 
-        A part where none does is halved, unless it is the draws and not the rows that make its range wide.
+        A part where none is gets halved, unless it is the draws and not the rows that make its range wide.
         """
-        centre = np.asarray(self.problem.X)[run].mean(0)
-        parts = [(run, *self._eta(run, centre))]
-        while parts:
-            rows, level, eta = parts.pop()
-            low, high = float(eta.min()), float(eta.max())
-            middle, reach = (low + high) / 2, max((high - low) / 2, 1e-6)
-            values = self._at_nodes(rows[0], centre, level + middle + reach * _POINTS)
-            if (fitted := _polynomial(values, self.tolerance)) is not None:
-                coefficients, survives_single = fitted
-                eta -= middle
-                eta /= reach
-                yield rows, Curve(coefficients, eta if survives_single else eta.astype(float, copy=False))
-            elif (half := len(rows) // 2) >= _LEAST_ROWS and np.ptp(self._mean_eta[rows]) > reach / 2:
-                parts += [(rows[:half], level, eta[:half]), (rows[half:], level, eta[half:])]
+        # Predictors are taken about their centre, so all that is summed in single precision is small.
+        predictors = np.asarray(self.problem.X)[run]
+        centre = predictors.mean(0)
+        means, margins = self._mean_eta[run] - centre @ self._mean.coef, self._margins(run, predictors - centre)
+        low, high = float((means - margins).min()), float((means + margins).max())
+        middle, reach = (low + high) / 2, max((high - low) / 2, 1e-6)
+        values = self._at_nodes(run[0], centre, middle + reach * _chebyshev(self.accuracy.nodes)[0])
+        if (fitted := _polynomial(values, self.accuracy)) is not None:
+            (coefficients, survives_single), eta = fitted, self._eta(run, predictors - centre, means - middle)
+            yield run, Curve(coefficients, eta, reach, eta.design.dtype.type if survives_single else np.float64)
+        elif len(run) >= 2 * _LEAST_ROWS and np.ptp(means) > reach / 2:
+            del values
+            for half in np.array_split(run, 2):
+                yield from self.curves(half)
 
     def _at_nodes(self, row: int, centre: Floats, offsets: Floats) -> Floats:
         """The quantity for copies of a row that have these predictors, each with one of the offsets."""
-        nodes = take_rows(self.problem, np.full(NODES, row), NODES)
+        nodes = take_rows(self.problem, np.full(len(offsets), row), len(offsets))
         designs = () if self._has_effects else nodes.rows.designs
-        nodes = nodes.with_rows(X=np.tile(centre, (NODES, 1)), offset=offsets, codes=(), designs=designs)
+        nodes = nodes.with_rows(X=np.tile(centre, (len(offsets), 1)), offset=offsets, codes=(), designs=designs)
         return self._parameters.propagate(self.quantity, nodes)
 
-    def _eta(self, run: Indices, centre: Floats) -> tuple[float, NDArray[Any]]:
-        """Less the part of predictors at `centre`: a constant, and each row's (rows, draws) difference from it.
-
-        All that is summed in single precision is then small, however far from zero the predictors lie.
-        """
+    def _eta(self, run: Indices, predictors: Floats, means: Floats) -> _Eta:
         rows, (coef, *effects) = self.problem.rows, self._deviations
-        means = self._mean_eta[run] - centre @ self._mean.coef
-        level = float(means.mean())
-        eta = np.column_stack([rows.X[run] - centre, means - level]).astype(coef.dtype) @ coef
-        for codes, design, values in zip(rows.codes, rows.designs, effects, strict=False):
-            for row, group, loadings in zip(eta, codes[run], design[run].astype(coef.dtype), strict=True):
-                row += np.dot(loadings, values[group])
-        return level, eta
+        factors = zip(rows.codes, rows.designs, effects, strict=False)
+        random: Any = [(codes[run], design[run].astype(coef.dtype), values) for codes, design, values in factors]
+        return _Eta(np.column_stack([predictors, means]).astype(coef.dtype), coef, random)
+
+    def _margins(self, run: Indices, predictors: Floats) -> Floats:
+        """For each row, a bound on how far any draw takes eta from its mean."""
+        rows, (root, *largest) = self.problem.rows, self._extents
+        factors = zip(rows.codes, rows.designs, largest, strict=False)
+        parts = ((np.abs(design[run]) * values[codes[run]]).sum(1) for codes, design, values in factors)
+        return np.asarray(sum(parts, np.linalg.norm(predictors @ root.T, axis=1)))
+
+    @cached_property
+    def _extents(self) -> list[Floats]:
+        """A matrix R such that |x . deviation| <= |R x| at every draw; then each effect's largest deviation."""
+        coef, *effects = self._deviations
+        whitened, root = np.linalg.qr(coef[:-1].T.astype(float))
+        return [root * np.linalg.norm(whitened, axis=1).max(), *(np.maximum(e.max(-1), -e.min(-1)) for e in effects)]
 
     @property
     def _has_effects(self) -> bool:
@@ -182,7 +218,7 @@ class Interpolation:
         """From their means, with the draws last: of the coefficients, above a row of ones; then of the effects."""
         params = self.problem.unflatten(self.draws.points)
         is_wide = _MOST_ROUNDING * params.thresholds.std(0).min() > 4 * _SINGLE_ROUNDING
-        dtype = np.float32 if self.tolerance.of_sd and is_wide else np.float64
+        dtype = np.float32 if self.accuracy.of_sd and is_wide else np.float64
         coef, *effects = (
             np.subtract(last := np.moveaxis(values, 0, -1), mean[..., None], out=np.empty(last.shape, dtype))
             for values, mean in zip((params.coef, *params.effects), (self._mean.coef, *self._mean.effects), strict=True)
@@ -190,19 +226,28 @@ class Interpolation:
         return [np.vstack([coef, np.ones(coef.shape[1], dtype)]), *effects]
 
 
+@cache
+def _chebyshev(nodes: int) -> tuple[Floats, Floats, Floats]:
+    """The points, the matrix from values there to a Chebyshev series, and the one from that series to powers."""
+    points = chebyshev.chebpts1(nodes)
+    powers = [np.pad(chebyshev.cheb2poly(np.eye(nodes)[j]), (0, nodes - 1 - j)) for j in range(nodes)]
+    return points, np.linalg.inv(chebyshev.chebvander(points, nodes - 1)), np.column_stack(powers)
+
+
 @np.errstate(all="ignore")
-def _polynomial(values: Floats, tolerance: Tolerance) -> tuple[Floats, bool] | None:
+def _polynomial(values: Floats, accuracy: Accuracy) -> tuple[Floats, bool] | None:
     """From (nodes, ..., draws) values: the shortest that is close enough, and whether single precision will do."""
-    series = np.tensordot(_TO_CHEBYSHEV, values, 1)
+    _, to_series, to_powers = _chebyshev(len(values))
+    series = np.tensordot(to_series, values, 1)
     sizes = np.maximum(series.max(-1), -series.min(-1))
     # A sample of the draws is enough to judge an SD.
     sd = values[..., :: max(values.shape[-1] // 128, 1)].std(-1).min(0)
     left_out = np.cumsum(sizes[::-1], 0)[::-1]
-    allowed = tolerance.of_sd * sd + tolerance.of_size * np.abs(series[0]).mean(-1)
-    count = max(int((~(left_out <= allowed)).reshape(NODES, -1).any(1).sum()), 2)
+    allowed = accuracy.of_sd * sd + accuracy.of_size * np.abs(series[0]).mean(-1)
+    count = max(int((~(left_out <= allowed)).reshape(len(values), -1).any(1).sum()), 2)
     # The last two coefficients stand for all those beyond, since every other one may be zero by symmetry.
-    if count > NODES - 2 or not np.isfinite(sizes).all():
+    if count > len(values) - 2 or not np.isfinite(sizes).all():
         return None
     in_range = (left_out[0] > _LEAST_SINGLE) & (left_out[0] < 1 / _LEAST_SINGLE)
     survives_single = (in_range & (_SINGLE_ROUNDING * left_out[0] < _MOST_ROUNDING * sd)).all()
-    return np.tensordot(_TO_POWERS[:count, :count], series[:count], 1), bool(survives_single)
+    return np.tensordot(to_powers[:count, :count], series[:count], 1), bool(survives_single)

@@ -1,10 +1,12 @@
 """A quantity of many rows at many draws, reduced over one or the other, so that no draws x rows array is held.
 
-Rows are interpolated where that pays and meets its tolerance. The others are computed a block at a time.
+Rows are interpolated where that pays and is accurate enough. The others are computed a block at a time.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -12,20 +14,21 @@ from jax import Array
 
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
+from jaxord.distributions.effects import Rule
 from jaxord.runtime.blas import blas_for
 from jaxord.runtime.compilation import sized_for
 from jaxord.runtime.progress import tracked
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import as_data
-from jaxord.uncertainty.blocks import Floats, Indices, block_cells, evaluations, map_blocks
-from jaxord.uncertainty.interpolation import FOR_ROWS, FOR_TOTALS, NODES, Curve, Interpolation, Tolerance
+from jaxord.uncertainty.blocks import Floats, Indices, map_blocks
+from jaxord.uncertainty.interpolation import FOR_ROWS, FOR_TOTALS, Accuracy, Curve, Interpolation
 from jaxord.uncertainty.propagation import Asymptotic, Draws, Quantity, Resampled, Uncertainty
 
-_MANY_CELLS = 1 << 22
-"""Of a job whose rows' own results are worth interpolating."""
+_MANY_EVALUATIONS = 1 << 24
+"""Of the link, in a job whose rows' own results are worth interpolating."""
 _LEAST_DRAWS = 100
-_BLOCKS_IN_A_RUN = 4
-"""A run holds one number for each row and draw, where a block has many temporaries."""
+_MOST_AT_NODES = 1 << 23
+"""Nodes x levels x draws, which are held at once."""
 
 
 def row_summaries(
@@ -39,30 +42,26 @@ def row_summaries(
     def of_block(block: Problem) -> Floats:
         return summarize(uncertainty.propagate(quantity, block))
 
-    return _for_each_row(uncertainty, quantity, problem, len(uncertainty.points) * width, of_curve, of_block)
+    return _Job(uncertainty, quantity, problem, width, of_curve, of_block).for_each_row()
 
 
 def row_estimates(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
     """Each row's estimate of a quantity that has about one value for each level."""
     if isinstance(uncertainty, Asymptotic | Resampled):
         uncertainty = Draws(uncertainty.points[None, :1])
-    cells = len(uncertainty.points) * problem.num_levels
-    return _for_each_row(
-        uncertainty, quantity, problem, cells, lambda curve, _: curve.means(), lambda b: uncertainty.estimate(quantity, b)
-    )
+    of_block = partial(uncertainty.estimate, quantity)
+    return _Job(uncertainty, quantity, problem, problem.num_levels, lambda c, _: c.means(), of_block).for_each_row()
 
 
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
-    """Propagates a quantity's weighted sum over the rows."""
-    weighted, weights = jax.tree_util.Partial(_weighted_sum, as_data(quantity)), np.asarray(problem.weights)
-    parts = _in_parts(
-        _interpolation(uncertainty, quantity, problem, FOR_TOTALS),
-        problem,
-        cells_in_a_total(uncertainty, problem),
-        lambda curve, rows: curve.total(weights[rows]),
-        lambda block: uncertainty.propagate(weighted, block),
-    )
-    return np.asarray(sum(total for _, total in parts))
+    """Propagates the weighted sum over the rows of a quantity that has about one value for each level."""
+
+    def of_curve(curve: Curve, rows: Indices) -> Floats:
+        return curve.total(np.asarray(problem.weights)[rows])
+
+    of_block = partial(uncertainty.propagate, jax.tree_util.Partial(_weighted_sum, as_data(quantity)))
+    job = _Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block)
+    return np.asarray(sum(total for _, total in job.in_parts(FOR_TOTALS, cells_in_a_total(uncertainty, problem))))
 
 
 def cells_in_a_total(uncertainty: Uncertainty, problem: Problem) -> int:
@@ -74,56 +73,60 @@ def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array
     return jax.numpy.moveaxis(quantity(problem, params), 0, -1) @ problem.weights
 
 
-def _for_each_row(
-    uncertainty: Uncertainty,
-    quantity: Quantity,
-    problem: Problem,
-    cells_per_row: int,
-    of_curve: Callable[[Curve, Indices], Floats],
-    of_block: Callable[[Problem], Floats],
-) -> Floats:
-    is_large = problem.num_rows * cells_per_row >= _MANY_CELLS
-    interpolation = _interpolation(uncertainty, quantity, problem, FOR_ROWS) if is_large else None
-    whole = None
-    for rows, values in _in_parts(interpolation, problem, cells_per_row, of_curve, of_block):
-        whole = np.empty((problem.num_rows, *values.shape[1:])) if whole is None else whole
-        whole[rows] = values[: len(rows)]
-    assert whole is not None
-    return whole
+class _Job(NamedTuple):
+    """One reduction, in the two forms that it takes: of interpolated rows, and of a block."""
 
+    uncertainty: Uncertainty
+    quantity: Quantity
+    problem: Problem
+    width: int
+    of_curve: Callable[[Curve, Indices], Floats]
+    of_block: Callable[[Problem], Floats]
 
-def _interpolation(
-    uncertainty: Uncertainty, quantity: Quantity, problem: Problem, tolerance: Tolerance
-) -> Interpolation | None:
-    """None if there are few draws, if effects on the scale move each row in a second way, or if levels abound."""
-    if isinstance(uncertainty, Asymptotic) or problem.rows.scale_design is not None:
-        return None
-    draws = len(uncertainty.points)
-    if draws < _LEAST_DRAWS or NODES * problem.num_levels * draws > _MANY_CELLS:
-        return None
-    return Interpolation(uncertainty, quantity, problem, tolerance)
+    @property
+    def cost_per_row(self) -> int:
+        """In evaluations of the link, at every node of a rule that the quantity brings."""
+        parts = jax.tree.leaves(as_data(self.quantity), is_leaf=lambda part: isinstance(part, Rule))
+        nodes = max((len(part.nodes) for part in parts if isinstance(part, Rule)), default=1)
+        return len(self.uncertainty.points) * self.width * nodes
 
+    def for_each_row(self) -> Floats:
+        count, whole = self.problem.num_rows, None
+        accuracy = FOR_ROWS if count * self.cost_per_row >= _MANY_EVALUATIONS else None
+        for rows, values in self.in_parts(accuracy, len(self.uncertainty.points) * self.width):
+            whole = np.empty((count, *values.shape[1:])) if whole is None else whole
+            whole[rows] = values[: len(rows)]
+        assert whole is not None
+        return whole
 
-def _in_parts(
-    interpolation: Interpolation | None,
-    problem: Problem,
-    cells_per_row: int,
-    of_curve: Callable[[Curve, Indices], Any],
-    of_block: Callable[[Problem], Any],
-) -> Iterator[tuple[Indices, Any]]:
-    """Some rows and their result, until every row has been in one part."""
-    is_left = np.ones(problem.num_rows, bool)
-    with blas_for(0):
-        if interpolation is not None:
-            runs = interpolation.runs(_BLOCKS_IN_A_RUN * block_cells() // len(interpolation.draws.points))
+    def in_parts(self, accuracy: Accuracy | None, cells_per_row: int) -> Iterator[tuple[Indices, Floats]]:
+        """Some rows and their result, until every row has been in one part."""
+        is_left = np.ones(self.problem.num_rows, bool)
+        with blas_for(0):
+            for rows, result in () if accuracy is None else self._interpolated(accuracy):
+                is_left[rows] = False
+                yield rows, result
+            if len(left := np.flatnonzero(is_left)):
+                yield from map_blocks(
+                    lambda block, rows: (left[rows], self.of_block(block)),
+                    self.problem,
+                    cells_per_row,
+                    among=left,
+                    cost_per_row=self.cost_per_row,
+                )
 
-            def of_run(run: Indices) -> list[tuple[Indices, Any]]:
-                with sized_for(evaluations(NODES * len(runs), cells_per_row)):
-                    return [(rows, of_curve(curve, rows)) for rows, curve in interpolation.curves(run)]
+    def _interpolated(self, accuracy: Accuracy) -> Iterator[tuple[Indices, Floats]]:
+        """Nothing if effects on the scale move each row in a second way, if draws are few, or if levels abound."""
+        draws, problem = self.uncertainty, self.problem
+        if isinstance(draws, Asymptotic) or problem.rows.scale_design is not None:
+            return
+        if not _LEAST_DRAWS <= len(draws.points) <= _MOST_AT_NODES // (accuracy.nodes * problem.num_levels):
+            return
+        interpolation = Interpolation(draws, self.quantity, problem, accuracy)
+        runs = interpolation.runs()
 
-            for parts in tracked(on_all_cores(of_run, runs), len(runs)):
-                for rows, result in parts:
-                    is_left[rows] = False
-                    yield rows, result
-        if len(left := np.flatnonzero(is_left)):
-            yield from map_blocks(lambda block, rows: (left[rows], of_block(block)), problem, cells_per_row, left)
+        def of_run(run: Indices) -> list[tuple[Indices, Floats]]:
+            with sized_for(len(runs) * accuracy.nodes * self.cost_per_row):
+                return [(rows, self.of_curve(curve, rows)) for rows, curve in interpolation.curves(run)]
+
+        yield from chain.from_iterable(tracked(on_all_cores(of_run, runs), len(runs)))
