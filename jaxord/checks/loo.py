@@ -6,8 +6,7 @@ smoothed (Vehtari, Gelman and Gabry, 2017).
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,19 +15,22 @@ from jax.tree_util import Partial
 from jaxord.checks.pareto import reliable_shape, smooth
 from jaxord.core.groups import lies_within
 from jaxord.core.likelihood import cells_per_row, row_log_probs
-from jaxord.core.problem import Problem
-from jaxord.core.rows import are_whole, padded_size
+from jaxord.core.rows import are_whole
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
-from jaxord.inference.mixed.holdout import unit_log_likelihoods
+from jaxord.inference.mixed.holdout import Units, unit_log_likelihoods
 from jaxord.report.display import Described, Description
+from jaxord.runtime.progress import tracked
 from jaxord.runtime.threads import on_all_cores
-from jaxord.uncertainty.blocks import Floats, take_rows, whole_units, with_own_groups
+from jaxord.uncertainty.blocks import Floats, Indices, UnitBlock, take_rows, whole_units, with_own_groups
 from jaxord.uncertainty.diagnostics import relative_efficiency
+from jaxord.uncertainty.interpolation import MOST_ROUNDING, SINGLE_ROUNDING
 from jaxord.uncertainty.propagation import Draws
 from jaxord.uncertainty.rowwise import row_summaries
 
 _LEAST_DRAWS = 100
+_MANY_EVALUATIONS = 1 << 20
+"""Rows x draws, at each of which a group's effects are integrated out."""
 Scorer = Callable[[Floats], Floats]
 
 
@@ -90,39 +92,31 @@ def _leave_groups_out(frame: ModelFrame, draws: Draws, scorer: Scorer, unit: str
             f"Leaving out a '{unit}' integrates over one factor, or two nested ones, but it holds {names}."
         )
 
-    values = np.full((len(labels), 4), np.nan)
-    for size, blocks in whole_units(codes):
-        # The most units, and groups of each factor, that a block holds.
-        every: list[Any] = [codes, *problem.rows.codes]
-        counts = [padded_size(max(len(np.unique(each[rows])) for rows in blocks)) for each in every]
-        for units, scores in on_all_cores(
-            partial(_score_units, problem, draws, scorer, codes, own, size, counts), blocks
-        ):
-            values[units] = scores
-    used = np.bincount(codes, frame.response.weight, len(labels)) > 0
+    sizes = np.bincount(codes, frame.response.weight, len(labels))
+    dtype = _precision(sizes, problem.num_rows * len(draws.points))
+
+    def score(block: UnitBlock) -> tuple[Indices, Floats]:
+        rows, size, (count, *groups) = block
+        present, renumbered = np.unique(codes[rows], return_inverse=True)
+        units = Units(np.pad(renumbered, (0, size - len(rows)), mode="edge"), count, own, dtype)
+        part, points = with_own_groups(take_rows(problem, rows, size), draws.points, groups)
+        log_lik = Draws(points[None]).propagate(Partial(unit_log_likelihoods, units), part)
+        return present, scorer(log_lik[: len(present)])
+
+    values, blocks = np.full((len(labels), 4), np.nan), whole_units(codes, problem.rows.codes)
+    for present, scores in tracked(on_all_cores(score, blocks), len(blocks)):
+        values[present] = scores
+    used = sizes > 0
     return _assemble(values[used], np.ones(used.sum()), pd.Index(labels, name=unit)[used], len(draws.points))
 
 
-def _score_units(
-    problem: Problem,
-    draws: Draws,
-    scorer: Scorer,
-    codes: Any,
-    own: tuple[int, ...],
-    size: int,
-    counts: list[int],
-    rows: Any,
-) -> tuple[Any, Floats]:
-    units, renumbered = np.unique(codes[rows], return_inverse=True)
-    block, points = with_own_groups(take_rows(problem, rows, size), draws.points, counts[1:])
-    quantity = Partial(_of_units(own, counts[0]), np.pad(renumbered, (0, size - len(rows)), mode="edge"))
-    return units, scorer(Draws(points[None]).propagate(quantity, block)[: len(units)])
+def _precision(sizes: Floats, evaluations: int) -> str:
+    """Single, if the job is long and rounding is lost in the spread of each unit's log-likelihood over the draws.
 
-
-@cache
-def _of_units(own: tuple[int, ...], units: int) -> Any:
-    """Cached, since a new function object would be compiled again."""
-    return partial(unit_log_likelihoods, own, units)
+    For n of N observations, the first is about n roundings and the second at least sqrt(n / N).
+    """
+    rounding = SINGLE_ROUNDING * np.sqrt(sizes.max() * sizes.sum())
+    return "float32" if evaluations >= _MANY_EVALUATIONS and rounding < MOST_ROUNDING else "float64"
 
 
 def _assemble(values: Floats, weights: Floats, index: pd.Index, draws: int) -> Loo:

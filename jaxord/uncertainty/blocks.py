@@ -1,8 +1,7 @@
 """Cuts a problem into blocks of rows, so that no result ever holds a draws x rows array."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -26,8 +25,8 @@ _NODES = 10
 """An allowance for integration, in judging whether a job is small."""
 
 
-def block_cells() -> int:
-    return _BLOCK_CELLS * (1 if on_cpu() else _ACCELERATOR_BLOCKS)
+def _blocks_at_once() -> int:
+    return 1 if on_cpu() else _ACCELERATOR_BLOCKS
 
 
 def take_rows(problem: Problem, which: Any, size: int) -> Problem:
@@ -48,7 +47,8 @@ def map_blocks(
     """
     total = problem.num_rows if among is None else len(among)
     # One size, and a power of two, so that it rarely compiles.
-    size = 1 << min(max(block_cells() // cells_per_row, 1).bit_length() - 1, max(total - 1, 15).bit_length())
+    fitting = max(_BLOCK_CELLS * _blocks_at_once() // cells_per_row, 1)
+    size = 1 << min(fitting.bit_length() - 1, max(total - 1, 15).bit_length())
     starts = range(0, total, size)
 
     def of_block(start: int) -> Any:
@@ -74,16 +74,28 @@ def joined(pieces: Iterator[Any], rows: int) -> NDArray[Any]:
     return whole
 
 
-def whole_units(unit: NDArray[np.int32]) -> Iterator[tuple[int, list[Indices]]]:
-    """Blocks that split no unit, as (their padded size, the rows of each): small units first, then large ones."""
-    counts = np.bincount(unit)
-    for tier in (counts <= _UNIT_BLOCK_ROWS, counts > _UNIT_BLOCK_ROWS):
+class UnitBlock(NamedTuple):
+    """Rows that hold whole units, and the shape that they are padded to, which many blocks share."""
+
+    rows: Indices
+    size: int
+    counts: list[int]
+    """Of the units, and then of each factor's groups."""
+
+
+def whole_units(unit: Any, factors: Sequence[Any]) -> list[UnitBlock]:
+    """From each row's unit and groups: the blocks of small units, and then those of large ones."""
+    lengths, usual, blocks = np.bincount(unit), _UNIT_BLOCK_ROWS * _blocks_at_once(), []
+    for tier in (lengths <= usual, lengths > usual):
         if len(rows := np.flatnonzero(tier[unit])):
-            size = padded_size(max(int(counts[tier].max()), min(len(rows), _UNIT_BLOCK_ROWS)))
-            rows, ends, cuts = rows[np.argsort(unit[rows], kind="stable")], np.cumsum(counts[tier]), [0]
+            size = padded_size(max(int(lengths[tier].max()), min(len(rows), usual)))
+            rows, ends, cuts = rows[np.argsort(unit[rows], kind="stable")], np.cumsum(lengths[tier]), [0]
             while cuts[-1] < len(rows):
                 cuts.append(ends[np.searchsorted(ends, cuts[-1] + size, "right") - 1])
-            yield size, [rows[start:end] for start, end in pairwise(cuts)]
+            parts = np.split(rows, cuts[1:-1])
+            counts = [padded_size(max(len(np.unique(codes[part])) for part in parts)) for codes in (unit, *factors)]
+            blocks += [UnitBlock(part, size, counts) for part in parts]
+    return blocks
 
 
 def needed_for(problem: Problem, points: Floats) -> tuple[Problem, Floats]:

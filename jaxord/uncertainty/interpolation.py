@@ -26,8 +26,8 @@ _RUNS = 64
 """Many rows are cut into about this many runs: a narrow one needs a shorter polynomial."""
 _CACHE_BYTES = 1 << 19
 
-_SINGLE_ROUNDING = 2.0**-24
-_MOST_ROUNDING = 1e-3
+SINGLE_ROUNDING = 2.0**-24
+MOST_ROUNDING = 1e-3
 """In posterior SDs. Rounding is random, so it averages out over draws and rows."""
 _LEAST_SINGLE = 1e-30
 
@@ -217,7 +217,7 @@ class Interpolation:
     def _deviations(self) -> list[NDArray[Any]]:
         """From their means, with the draws last: of the coefficients, above a row of ones; then of the effects."""
         params = self.problem.unflatten(self.draws.points)
-        is_wide = _MOST_ROUNDING * params.thresholds.std(0).min() > 4 * _SINGLE_ROUNDING
+        is_wide = MOST_ROUNDING * params.thresholds.std(0).min() > 4 * SINGLE_ROUNDING
         dtype = np.float32 if self.accuracy.of_sd and is_wide else np.float64
         coef, *effects = (
             np.subtract(last := np.moveaxis(values, 0, -1), mean[..., None], out=np.empty(last.shape, dtype))
@@ -249,5 +249,5 @@ def _polynomial(values: Floats, accuracy: Accuracy) -> tuple[Floats, bool] | Non
     if count > len(values) - 2 or not np.isfinite(sizes).all():
         return None
     in_range = (left_out[0] > _LEAST_SINGLE) & (left_out[0] < 1 / _LEAST_SINGLE)
-    survives_single = (in_range & (_SINGLE_ROUNDING * left_out[0] < _MOST_ROUNDING * sd)).all()
+    survives_single = (in_range & (SINGLE_ROUNDING * left_out[0] < MOST_ROUNDING * sd)).all()
     return np.tensordot(to_powers[:count, :count], series[:count], 1), bool(survives_single)

@@ -1,38 +1,80 @@
 """The probability of a whole unit's rows, with the effects that belong to it alone integrated out."""
 
+from typing import Any, TypeVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxord.core.covariance import Roots, apply, roots_of
-from jaxord.core.likelihood import random_parts, row_log_probs
+from jaxord.core.covariance import Roots, apply, roots_of, with_effects
+from jaxord.core.likelihood import linear_predictor, random_parts, row_log_probs
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.inference.mixed.marginal import log_marginals
-from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes, gather_up, no_effects
+from jaxord.inference.mixed.modes import (
+    Precision,
+    expand_effects,
+    find_modes,
+    find_modes_and_spread,
+    gather_up,
+    group_sums,
+    no_effects,
+)
 from jaxord.inference.mixed.quadrature import default_nodes, integrate_groups
+from jaxord.runtime.tracing import pytree, static
+from jaxord.runtime.workarounds import computed_once
+
+T = TypeVar("T")
+_NESTED_NODES = 7
 
 
-def unit_log_likelihoods(own: tuple[int, ...], units: int, unit: Array, problem: Problem, params: Params) -> Array:
-    """(units,). `own` lists the factors inside the unit, innermost first; the others keep their effects."""
-    if not own:
-        return jax.ops.segment_sum(problem.weights * row_log_probs(problem, params), unit, units)
+@pytree
+class Units:
+    """What is left out, one at a time."""
+
+    codes: Any
+    """Each row's unit."""
+    count: int = static()
+    own: tuple[int, ...] = static()
+    """The factors inside a unit, innermost first. The others keep their effects."""
+    dtype: str = static()
+    """Of the integration."""
+
+
+def unit_log_likelihoods(units: Units, problem: Problem, params: Params) -> Array:
+    if not units.own:
+        return jax.ops.segment_sum(problem.weights * row_log_probs(problem, params), units.codes, units.count)
     assert params.sd is not None and params.corr is not None
     roots = roots_of(problem.factors, params.sd, params.corr)
-    kept = [part for f, part in enumerate(random_parts(problem.rows, params.effects)) if f not in own]
-    inner = _shifted(problem.with_factors(own), sum(kept))
-    integrate = _one_level if len(own) == 1 else _two_levels
-    by_group = integrate(inner, params._replace(effects=()), tuple(roots[f] for f in own))
-    return gather_up(by_group, inner.rows.codes[-1], unit, units)
+    inner, fixed = _given_the_rest(problem, params, units.own)
+    integrate = _one_level if len(units.own) == 1 else _two_levels
+    by_group = integrate(*_rounded((inner, fixed, tuple(roots[f] for f in units.own)), units.dtype))
+    return gather_up(by_group.astype(problem.weights.dtype), inner.rows.codes[-1], units.codes, units.count)
 
 
-def _shifted(problem: Problem, eta: Array | int) -> Problem:
-    return problem.with_rows(offset=problem.rows.offset + eta)
+def _given_the_rest(problem: Problem, params: Params, own: tuple[int, ...]) -> tuple[Problem, Params]:
+    """With only these factors, and the rest of eta as an offset. Thresholds are centred, so that they round well."""
+    rows, fixed, centre = problem.rows, params._replace(effects=()), params.thresholds.mean()
+    kept = (part for f, part in enumerate(random_parts(rows, params.effects)) if f not in own)
+    inner = problem.with_factors(own).with_rows(
+        X=rows.X[:, :0], offset=sum(kept, linear_predictor(rows, fixed) - centre)
+    )
+    return inner, fixed._replace(coef=params.coef[:0], thresholds=params.thresholds - centre)
+
+
+def _rounded(tree: T, dtype: str) -> T:
+    rounded: T = jax.tree.map(lambda a: a.astype(dtype) if jnp.result_type(a).kind == "f" else a, tree)
+    return rounded
 
 
 def _one_level(problem: Problem, params: Params, roots: Roots, nodes: int | None = None) -> Array:
-    modes = find_modes(problem, params, roots, no_effects(problem))
-    return log_marginals(problem, params, roots, modes, nodes or max(default_nodes(problem), 2), order=0)[0]
+    (modes,), cov_root = find_modes_and_spread(problem, params, roots, no_effects(problem))
+
+    def log_joint(u: Array) -> Array:
+        # Fused with the sums, the link would not be vectorised.
+        log_probs = computed_once(problem.weights * row_log_probs(problem, with_effects(params, roots, (u,))))
+        return group_sums(problem, 0, log_probs)
+
+    return integrate_groups(log_joint, modes, cov_root, nodes or max(default_nodes(problem), 2))
 
 
 def _two_levels(problem: Problem, params: Params, roots: Roots) -> Array:
@@ -43,7 +85,8 @@ def _two_levels(problem: Problem, params: Params, roots: Roots) -> Array:
     cov_root = jnp.linalg.cholesky(Precision.of(problem, roots, curvature, upright=True).covariances(problem)[1])
 
     def log_joint(u: Array) -> Array:
-        given = _shifted(problem.with_factors((0,)), (design * apply(roots[1], u)[outer]).sum(1))
-        return gather_up(_one_level(given, params, roots[:1], 7), inner, outer, factor.size)
+        offset = problem.rows.offset + (design * apply(roots[1], u)[outer]).sum(1)
+        given = problem.with_factors((0,)).with_rows(offset=offset)
+        return gather_up(_one_level(given, params, roots[:1], _NESTED_NODES), inner, outer, factor.size)
 
-    return integrate_groups(log_joint, modes[1], cov_root, 7)
+    return integrate_groups(log_joint, modes[1], cov_root, _NESTED_NODES)
