@@ -31,7 +31,7 @@ from jaxord.frames.model_frame import same_model
 from jaxord.report.description import basic_facts, integration_fact
 from jaxord.report.display import Described, Description
 from jaxord.report.inference_data import add_log_likelihood, to_data_tree
-from jaxord.report.progress import progress_bar
+from jaxord.report.progress import progress_bar, shows_progress
 from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.seeds import as_key
 from jaxord.storage.contents import Contents
@@ -135,6 +135,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def to_idata(self, log_likelihood: bool | None = None) -> Any:
         """The draws as an ArviZ `DataTree`.
 
@@ -189,6 +190,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def predict_proba(self, new: Any = None, effects: Any = "average") -> pd.DataFrame:
         """Each level's probability: the `estimate` of `predict`, without the cost of intervals.
 
@@ -209,6 +211,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def predict(
         self,
         new: Any = None,
@@ -238,6 +241,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def contrast(
         self,
         variable: str,
@@ -285,6 +289,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def slopes(
         self,
         variable: str,
@@ -402,6 +407,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def latent(self, *, raw: bool = False, seed: Any = 0, prob: float = 0.95) -> pd.DataFrame:
         """Each observation's latent value given its level; in a sequential model, one per stage reached.
 
@@ -426,6 +432,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def loo(self, unit: str | None = None) -> Loo:
         """Leave-one-out cross-validation of a sampler's fit. With counts it leaves out one unit, not one row.
 
@@ -443,6 +450,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def simulate(
         self, replicates: int = 1, new: Any = None, effects: str = "average", *, seed: Any = 0
     ) -> pd.DataFrame:
@@ -462,6 +470,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def residuals(self, kind: str = "surrogate", effects: str = "average", *, seed: Any = 0) -> pd.Series:
         """One random residual per unit, whose distribution is known if the model is right.
 
@@ -478,6 +487,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def goodness_of_fit(
         self, by: str | Sequence[str] | None = None, *, replicates: int = 1000, seed: Any = 0, prob: float = 0.95
     ) -> checks.GoodnessOfFit:
@@ -571,6 +581,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def influence(self, fn: Callable[[derived.NamedParams], Any] | None = None) -> pd.DataFrame:
         """How each observation moves the parameters, or a function of them as in `derive`.
 

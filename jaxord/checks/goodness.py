@@ -28,6 +28,7 @@ from jaxord.frames.data.columns import in_bins
 from jaxord.frames.data.table import column_names
 from jaxord.frames.validation.limits import check_output
 from jaxord.report.display import Described, Description
+from jaxord.runtime.progress import step
 from jaxord.runtime.seeds import host_generator
 from jaxord.runtime.tracing import evolve
 from jaxord.uncertainty.blocks import Floats, map_blocks
@@ -117,7 +118,8 @@ def _grouped(averaging: Averaging, tangent: Asymptotic, names: list[str], poolin
         if name != FITTED:
             return frame.binned(name, _GROUPS, _MOST_VALUES)[used]
         mean = with_rule(pooled_probabilities, rule, level_scores(frame))
-        means = row_estimates(tangent, mean, problem)
+        with step(0):
+            means = row_estimates(tangent, mean, problem)
         return in_bins(pd.Series(means[which]), weights[used], _GROUPS)
 
     codes, groups = zip(*(pd.factorize(column(name), sort=True, use_na_sentinel=False) for name in names), strict=True)

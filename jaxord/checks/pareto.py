@@ -42,7 +42,7 @@ def smooth(log_lik: Floats, efficiency: float = 1.0) -> Floats:
 
 def _sum_of_exp(values: Floats) -> Floats:
     """Along each row, overwriting the values."""
-    return np.asarray(np.exp(values, out=values).sum(1), float)
+    return np.asarray(np.exp(values, out=values) @ np.ones(values.shape[1], values.dtype), float)
 
 
 def _smooth_tail(ratios: Floats, cutoff: Floats) -> tuple[Floats, Floats]:

@@ -3,7 +3,6 @@
 P(Y <= k) is the mean of P(Y <= k | eta + b) over the effect b (Zeger, Liang and Albert, 1988).
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -16,7 +15,7 @@ from jax.typing import ArrayLike
 
 from jaxord.distributions.effects import Discrete, Distribution, MonteCarlo, Normal, Rule, point_masses
 from jaxord.distributions.families.base import from_outer_tail
-from jaxord.distributions.numerics import as_floats, magnitude, vectorized
+from jaxord.distributions.numerics import as_floats, magnitude
 from jaxord.distributions.ordinal import look_up, prepare, valid_floats
 from jaxord.errors import InputError
 from jaxord.runtime.compilation import compiled
@@ -58,7 +57,8 @@ def marginal_tails(eta: Array, cuts: Array, sd: Array, rule: Rule, family: str, 
     kind, noise = look_up(family, link)
     if kind.ordered and noise.logistic and rule.step is not None:
         t = cuts - eta[..., None]
-        return from_outer_tail(t, vectorized(functools.partial(_logistic_normal_tail, rule), t, sd[..., None]))
+        # Cuts go first, since XLA's CPU code vectorises the last axis alone.
+        return from_outer_tail(t, jnp.moveaxis(_logistic_normal_tail(rule, jnp.moveaxis(t, -1, 0), sd), 0, -1))
 
     def at(node: Array, log_weight: Array) -> tuple[Array, Array]:
         below, above = kind.tails(noise, eta + sd * node, cuts)

@@ -22,6 +22,7 @@ from jaxord.distributions.numerics import safe_sqrt
 from jaxord.errors import InputError, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.frames.merging import merge_rows
+from jaxord.runtime.progress import step
 from jaxord.runtime.tracing import evolve
 from jaxord.uncertainty.blocks import Floats, by_row
 from jaxord.uncertainty.propagation import Quantity, Uncertainty
@@ -115,7 +116,8 @@ class Averaging:
 
     def _at_extremes(self, quantity: Quantity, problem: Problem) -> Floats:
         extremes = self.uncertainty.extremes(problem)
-        return by_row(lambda block: extremes.propagate(quantity, block), problem, len(extremes.points))
+        with step(0):
+            return by_row(lambda block: extremes.propagate(quantity, block), problem, len(extremes.points))
 
     def rules_to_compare(self, problems: Sequence[Problem], far: bool) -> list[Rule]:
         """One rule for all these rows; then any that its error is judged by: twice the nodes, or batches of draws."""

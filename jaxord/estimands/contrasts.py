@@ -84,7 +84,7 @@ def contrast(
     frame, tables = averaging.frame, {}
     pairs = _pairs(frame, variable, values)
     for key, data, weights in subsets(frame, variable, at, by):
-        for label, pair in pairs.items():
+        for label, pair in tracked(pairs.items()):
             settings = [data.assign(**{variable: value}) for value in pair or _one_unit_more(frame, data, variable)]
             table = _compare(averaging, settings, weights, measure, direction, prob)
             if frame.problem.can_cross and table.estimate.isna().any():
@@ -192,7 +192,7 @@ def subsets(
     if gaps := [name for name in names if is_blank(data[name]).any()]:
         raise InputError(f"Column {listing(gaps)} has missing values, so it cannot divide the rows. Give them a label.")
     codes = data.groupby(names, observed=True, dropna=False).ngroup().to_numpy() if names else np.zeros(len(data))
-    for code in np.unique(codes):
+    for code in tracked(np.unique(codes)):
         rows = codes == code
         key = tuple(tidy(data[name][rows].iloc[0]) for name in names)
         yield key, data[rows].assign(**at), weights[rows] / weights[rows].sum()

@@ -33,7 +33,7 @@ def progress_bar(name: str, shown: bool | None) -> Iterator[Progress | None]:
         layout, delay = "{desc} {percentage:3.0f}% {bar} {elapsed}<{remaining}", 0 if shown else _QUIET_SECONDS
         with (
             tqdm(total=1.0, desc=name, bar_format=layout, delay=delay, leave=False, miniters=0) as bar,
-            reporting_to(lambda done: bar.update(min(done, 1.0) - bar.n)),
+            reporting_to(lambda done: bar.update(done - bar.n)),
         ):
             yield listener()
 

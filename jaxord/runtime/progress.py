@@ -12,14 +12,16 @@ T = TypeVar("T")
 
 @dataclass
 class _Meter:
+    """In shares of the whole call: what is done, and the width and the end of the innermost running step."""
+
     report: Callable[[float], object]
     thread: int
-    start: float = 0.0
+    done: float = 0.0
     width: float = 1.0
-    """With `start`, the share of the whole call that the innermost running step stands for."""
+    end: float = 1.0
 
     def advance(self, share: float) -> None:
-        self.report(self.start + self.width * share)
+        self.report(min(self.done + self.width * share, self.end))
 
 
 _meter: ContextVar[_Meter | None] = ContextVar("meter", default=None)
@@ -27,7 +29,7 @@ _meter: ContextVar[_Meter | None] = ContextVar("meter", default=None)
 
 @contextmanager
 def reporting_to(report: Callable[[float], object] | None) -> Iterator[None]:
-    """Calls `report` with the share that is done, as the `tracked` loops inside go on."""
+    """Calls `report` with the share that is done, as the steps inside go on."""
     token = _meter.set(None if report is None else _Meter(report, threading.get_ident()))
     try:
         yield
@@ -36,23 +38,36 @@ def reporting_to(report: Callable[[float], object] | None) -> Iterator[None]:
 
 
 def listener() -> Callable[[float], object] | None:
-    """What takes the share of the running step that is done. Work in a pool of threads is tracked by its caller."""
-    meter = _meter.get()
-    return meter.advance if meter is not None and meter.thread == threading.get_ident() else None
+    """What takes the share of the running step that is done."""
+    return None if (meter := _own_meter()) is None else meter.advance
 
 
-def tracked(steps: Iterable[T], count: int | None = None) -> Iterator[T]:
-    """The same steps, each an equal share of the running one. `count` is their number, if they have no length."""
-    meter = _meter.get()
-    if meter is None or listener() is None:
-        yield from steps
+@contextmanager
+def step(share: float) -> Iterator[None]:
+    """The work inside is this share of the running step. A quick side pass has none."""
+    if (meter := _own_meter()) is None:
+        yield
         return
-    start, width = meter.start, meter.width
-    meter.width = width / max(len(steps) if isinstance(steps, Sized) else count or 1, 1)
+    outer = meter.width, meter.end
+    meter.width *= share
+    meter.end = min(meter.done + meter.width, meter.end)
     try:
-        for step in steps:
-            yield step
-            meter.advance(1.0)
-            meter.start += meter.width
+        yield
     finally:
-        meter.start, meter.width = start, width
+        meter.done = meter.end
+        meter.width, meter.end = outer
+    meter.advance(0.0)
+
+
+def tracked(items: Iterable[T], count: int = 1) -> Iterator[T]:
+    """The same items, each an equal step. `count` is their number, if they have no length."""
+    count = len(items) if isinstance(items, Sized) else count
+    for item in items:
+        with step(1 / count):
+            yield item
+
+
+def _own_meter() -> _Meter | None:
+    """Work in a pool of threads is tracked by its caller."""
+    meter = _meter.get()
+    return meter if meter is not None and meter.thread == threading.get_ident() else None

@@ -22,9 +22,9 @@ from jaxord.uncertainty.propagation import Draws, Quantity
 _LEAST_ROWS, _MOST_ROWS = 64, 1 << 14
 """In a run. Fewer are as quickly computed one by one."""
 _FEW_SMALL = 16
-_RUNS = 64
+_RUNS = 256
 """Many rows are cut into about this many runs: a narrow one needs a shorter polynomial."""
-_CACHE_BYTES = 1 << 19
+_CACHE_BYTES = 1 << 20
 
 SINGLE_ROUNDING = 2.0**-24
 MOST_ROUNDING = 1e-3
@@ -42,7 +42,7 @@ class Accuracy(NamedTuple):
     """How many are worth the cost of the nodes."""
 
 
-FOR_ROWS = Accuracy(of_sd=1e-5, of_size=1e-14, nodes=16, rows=1024)
+FOR_ROWS = Accuracy(of_sd=1e-4, of_size=1e-14, nodes=16, rows=1024)
 """The Monte Carlo error of a mean of 4,000 draws is 0.016 SDs or more."""
 FOR_TOTALS = Accuracy(of_sd=0.0, of_size=1e-8, nodes=28, rows=4096)
 """A contrast is a difference of totals, so it may vary far less than they do."""
@@ -91,10 +91,10 @@ class Curve(NamedTuple):
     def means(self) -> Floats:
         """(rows, ...): over the draws. The constant is added in double precision."""
         count, *shape, draws = self.coefficients.shape
-        coefficients: Any = self.coefficients.reshape(count, -1, draws).astype(self.dtype).mT
-        sums = np.zeros((len(self.eta.design), coefficients.shape[-1]))
+        coefficients: Any = self.coefficients.reshape(count, -1, draws).astype(self.dtype)
+        sums = np.zeros((len(self.eta.design), coefficients.shape[1]))
         for rows, exponent, powers in self._powers():
-            sums[rows] += powers @ coefficients[exponent]
+            sums[rows] += np.vecdot(powers[:, None], coefficients[exponent])
         return np.asarray(self.coefficients[0].mean(-1) + sums.reshape(-1, *shape) / draws)
 
     def total(self, weights: Floats) -> Floats:

@@ -77,8 +77,10 @@ class Draws:
     def summarize(self, propagated: Floats, scale: Scale, prob: float) -> Floats:
         """On the log scale the estimate is the median, so that a ratio's is the reciprocal of its inverse's."""
         with np.errstate(invalid="ignore", over="ignore"):
-            ordered, sd = np.sort(propagated), propagated.std(-1, ddof=min(1, propagated.shape[-1] - 1))
-            estimate = _median_ratio(ordered) if scale == "log" else propagated.mean(-1)
+            ordered, mean = np.sort(propagated), propagated.mean(-1)
+            deviations = ordered - mean[..., None]
+            sd = np.sqrt(np.vecdot(deviations, deviations) / max(ordered.shape[-1] - 1, 1))
+            estimate = _median_ratio(ordered) if scale == "log" else mean
             return np.stack([estimate, sd, *_quantiles(ordered, tail_shares(prob))], -1)
 
     def thinned(self, count: int) -> Self:

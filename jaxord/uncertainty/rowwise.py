@@ -17,7 +17,7 @@ from jaxord.core.problem import Problem
 from jaxord.distributions.effects import Rule
 from jaxord.runtime.blas import blas_for
 from jaxord.runtime.compilation import sized_for
-from jaxord.runtime.progress import tracked
+from jaxord.runtime.progress import step, tracked
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import as_data
 from jaxord.uncertainty.blocks import Floats, Indices, map_blocks
@@ -102,18 +102,17 @@ class _Job(NamedTuple):
     def in_parts(self, accuracy: Accuracy | None, cells_per_row: int) -> Iterator[tuple[Indices, Floats]]:
         """Some rows and their result, until every row has been in one part."""
         is_left = np.ones(self.problem.num_rows, bool)
+
+        def of_block(block: Problem, rows: slice) -> tuple[Indices, Floats]:
+            return left[rows], self.of_block(block)
+
         with blas_for(0):
             for rows, result in () if accuracy is None else self._interpolated(accuracy):
                 is_left[rows] = False
                 yield rows, result
             if len(left := np.flatnonzero(is_left)):
-                yield from map_blocks(
-                    lambda block, rows: (left[rows], self.of_block(block)),
-                    self.problem,
-                    cells_per_row,
-                    among=left,
-                    cost_per_row=self.cost_per_row,
-                )
+                with step(len(left) / len(is_left)):
+                    yield from map_blocks(of_block, self.problem, cells_per_row, left, self.cost_per_row)
 
     def _interpolated(self, accuracy: Accuracy) -> Iterator[tuple[Indices, Floats]]:
         """Nothing if effects on the scale move each row in a second way, if draws are few, or if levels abound."""
@@ -129,4 +128,5 @@ class _Job(NamedTuple):
             with sized_for(len(runs) * accuracy.nodes * self.cost_per_row):
                 return [(rows, self.of_curve(curve, rows)) for rows, curve in interpolation.curves(run)]
 
-        yield from chain.from_iterable(tracked(on_all_cores(of_run, runs), len(runs)))
+        with step(sum(map(len, runs)) / problem.num_rows):
+            yield from chain.from_iterable(tracked(on_all_cores(of_run, runs), len(runs)))
