@@ -7,6 +7,7 @@ smoothed (Vehtari, Gelman and Gabry, 2017).
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from jaxord.inference.mixed.holdout import Units, unit_log_likelihoods
 from jaxord.report.display import Described, Description
 from jaxord.runtime.progress import tracked
 from jaxord.runtime.threads import on_all_cores
-from jaxord.uncertainty.blocks import Floats, Indices, UnitBlock, take_rows, whole_units, with_own_groups
+from jaxord.uncertainty.blocks import Floats, UnitBlock, take_rows, whole_units, with_own_groups
 from jaxord.uncertainty.diagnostics import relative_efficiency
 from jaxord.uncertainty.interpolation import MOST_ROUNDING, SINGLE_ROUNDING
 from jaxord.uncertainty.propagation import Draws
@@ -92,10 +93,10 @@ def _leave_groups_out(frame: ModelFrame, draws: Draws, scorer: Scorer, unit: str
             f"Leaving out a '{unit}' integrates over one factor, or two nested ones, but it holds {names}."
         )
 
-    sizes = np.bincount(codes, frame.response.weight, len(labels))
+    sizes = np.bincount(codes, frame.response.weight, len(labels)).astype(float)
     dtype = _precision(sizes, problem.num_rows * len(draws.points))
 
-    def score(block: UnitBlock) -> tuple[Indices, Floats]:
+    def score(block: UnitBlock) -> tuple[Any, Floats]:
         rows, size, (count, *groups) = block
         present, renumbered = np.unique(codes[rows], return_inverse=True)
         units = Units(np.pad(renumbered, (0, size - len(rows)), mode="edge"), count, own, dtype)

@@ -29,7 +29,7 @@ def latent(frame: ModelFrame, uncertainty: Uncertainty, key: Array, raw: bool, p
     problem, which = (frame.problem, slice(None)) if raw else frame.merged
 
     def of_block(block: Problem, rows: slice) -> Floats:
-        values = np.asarray(_draw(key, rows.start, *needed_for(block, draws.points)))
+        values = np.asarray(_draw(key, rows.start, *needed_for(block, draws.resident)))
         return values if raw else draws.summarize(values, "identity", prob)
 
     values = joined(map_blocks(of_block, problem, len(draws.points) * len(frame.cutpoints)), problem.num_rows)[which]

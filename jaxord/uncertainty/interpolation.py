@@ -196,7 +196,7 @@ class Interpolation:
 
     @property
     def _has_effects(self) -> bool:
-        return self.draws.flat.shape[-1] > self.problem.num_params
+        return bool(self.draws.flat.shape[-1] > self.problem.num_params)
 
     @cached_property
     def _parameters(self) -> Draws:
@@ -216,7 +216,7 @@ class Interpolation:
     @cached_property
     def _deviations(self) -> list[NDArray[Any]]:
         """From their means, with the draws last: of the coefficients, above a row of ones; then of the effects."""
-        params = self.problem.unflatten(self.draws.points)
+        params: Any = self.problem.unflatten(self.draws.points)
         is_wide = MOST_ROUNDING * params.thresholds.std(0).min() > 4 * SINGLE_ROUNDING
         dtype = np.float32 if self.accuracy.of_sd and is_wide else np.float64
         coef, *effects = (
@@ -231,7 +231,7 @@ def _chebyshev(nodes: int) -> tuple[Floats, Floats, Floats]:
     """The points, the matrix from values there to a Chebyshev series, and the one from that series to powers."""
     points = chebyshev.chebpts1(nodes)
     powers = [np.pad(chebyshev.cheb2poly(np.eye(nodes)[j]), (0, nodes - 1 - j)) for j in range(nodes)]
-    return points, np.linalg.inv(chebyshev.chebvander(points, nodes - 1)), np.column_stack(powers)
+    return points, np.linalg.inv(chebyshev.chebvander(points, nodes - 1)).astype(float), np.column_stack(powers)
 
 
 @np.errstate(all="ignore")

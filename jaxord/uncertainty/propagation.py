@@ -40,7 +40,7 @@ class Draws:
         return self.flat.reshape(-1, self.flat.shape[-1])
 
     @cached_property
-    def _resident(self) -> Any:
+    def resident(self) -> Any:
         """`points`, sent to an accelerator once and not with every block."""
         return self.points if on_cpu() else jax.device_put(self.points)
 
@@ -50,10 +50,10 @@ class Draws:
         return self
 
     def propagate(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self._resident), mean=False))
+        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.resident), mean=False))
 
     def estimate(self, quantity: Quantity, problem: Problem) -> Floats:
-        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self._resident), mean=True))
+        return np.asarray(_at_draws(as_data(quantity), *needed_for(problem, self.resident), mean=True))
 
     def apply(self, function: Callable[..., Array], *inputs: Floats) -> Floats:
         """Propagates a function of quantities that were propagated already.

@@ -57,12 +57,19 @@ def test_groups_of_any_size_are_left_out_whole():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process's peak memory, XLA's buffers included")
 @pytest.mark.parametrize(
-    ("call", "by_blocks"),
-    [(jo.Fit.loo, True), (jo.Fit.predict, True), (lambda fit: fit.contrast("x"), True), (jo.Fit.loo, False)],
+    ("call", "route"),
+    [
+        (jo.Fit.loo, "blocks"),
+        (jo.Fit.predict, "curves"),
+        (lambda fit: fit.contrast("x"), "curves"),
+        (jo.Fit.loo, "at once"),
+    ],
 )
-def test_memory_stays_far_below_draws_times_rows(call, by_blocks, monkeypatch):
+def test_memory_stays_far_below_draws_times_rows(call, route, monkeypatch):
     """The last case takes all rows at once, to show that this would be seen."""
-    monkeypatch.setattr("jaxord.runtime.threads.os.sched_getaffinity", lambda _: [0], raising=False)
+    by_blocks = route != "at once"
+    monkeypatch.setattr("jaxord.runtime.threads.usable_cores", lambda: 1)
+    monkeypatch.setattr("jaxord.uncertainty.rowwise._LEAST_DRAWS", 0 if route == "curves" else np.inf)
     monkeypatch.setattr("jaxord.uncertainty.blocks._BLOCK_CELLS", 1 << (16 if by_blocks else 30))
     monkeypatch.setattr("jaxord.checks.loo.reliable_shape", lambda draws: np.inf)
     rows, draws = 8000, 1000
