@@ -33,11 +33,11 @@ def every_job_is_long(monkeypatch):
 @pytest.fixture
 def interpolated(monkeypatch):
     """The number of rows in each curve that was made."""
-    counts, curves = [], interpolation.Interpolation._eta
+    counts, original = [], interpolation.Interpolation._eta
 
     def counted(self, run, *arguments):
         counts.append(len(run))
-        return curves(self, run, *arguments)
+        return original(self, run, *arguments)
 
     monkeypatch.setattr(interpolation.Interpolation, "_eta", counted)
     return counts
@@ -51,6 +51,7 @@ class Invented:
         columns = {"x": origin + rng.normal(size=rows), "w": rng.normal(size=rows)}
         counts = {"y": 4, "d": 2, "g": rows // 10, "h": 7}
         self.data = pd.DataFrame(columns | {name: rng.permutation(rows) % count for name, count in counts.items()})
+        self.data["top"] = self.data.g // 3
         frame = jo.Model(f"y ~ {terms}", self.data, **options).frame
         problem, self.family, self.link = frame.problem, frame.problem.family, frame.problem.link
         center = np.r_[-1, 0, 1.2, np.full(problem.num_params - 3, 0.6), rng.normal(0, 0.6, problem.num_effects)]
@@ -153,6 +154,20 @@ def test_a_crossed_factor_is_left_out_in_single_precision(unit, origin):
     sd, others = case.params.sd[:, [own]], case.effects(1 - own)
     by_node = np.array([membership @ case.log_lik(case.probs(others + sd * node)) for node in NODES])
     assert_scores(case.fit.loo(unit), special.logsumexp(by_node + LOG_WEIGHTS[:, None, None], 0))
+
+
+@slow
+def test_nested_factors_are_left_out_in_single_precision():
+    case = Invented("x + (1 | top) + (1 | g)", rows=60)
+    membership, nodes = pd.get_dummies(case.data.g).to_numpy(float).T, NODES[::2]
+    log_weights, (outer, inner) = special.log_softmax(LOG_WEIGHTS[::2])[:, None, None], case.params.sd.T[..., None]
+
+    def given(shift):
+        by_node = np.array([membership @ case.log_lik(case.probs(shift + inner * node)) for node in nodes])
+        return special.logsumexp(by_node + log_weights, 0).reshape(2, 3, DRAWS).sum(1)
+
+    by_node = np.array([given(outer * node) for node in nodes])
+    assert_scores(case.fit.loo("top"), special.logsumexp(by_node + log_weights, 0))
 
 
 @pytest.mark.parametrize("spread", [1e-4, 0.1, 1, 5, 25])
