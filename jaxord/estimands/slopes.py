@@ -16,7 +16,8 @@ from jaxord.estimands.contrasts import stack, subsets
 from jaxord.estimands.predictions import probabilities, warn_of_crossing
 from jaxord.frames.data.table import column_names
 from jaxord.uncertainty.blocks import Floats, map_blocks, take_rows
-from jaxord.uncertainty.rowwise import cells_in_a_total
+from jaxord.uncertainty.propagation import Uncertainty
+from jaxord.uncertainty.rowwise import cells_in_a_total, row_totals
 from jaxord.uncertainty.tables import as_table
 
 
@@ -44,6 +45,35 @@ def _average_slopes(averaging: Averaging, variable: str, data: pd.DataFrame, wei
     problem = frame.at(data, weights, **averaging.random_parts)
     tangent, rule = frame.at(data, weights, **averaging.random_parts, slope_in=variable), averaging.rule(problem)
 
+    moves = tangent.rows
+    if any(np.any(part) for part in (moves.Z, moves.W, *moves.designs)):
+        return _through_every_part(uncertainty, rule, problem, tangent)
+    return _through_eta(uncertainty, rule, problem, tangent)
+
+
+def _through_eta(uncertainty: Uncertainty, rule: Rule, problem: Problem, tangent: Problem) -> Floats:
+    """Each column that moves weights the rows' derivatives in eta, which can be interpolated."""
+    moving = np.flatnonzero(np.any(tangent.X, 0))
+    weights = np.vstack([tangent.rows.offset, tangent.X.T[moving]]) * np.asarray(problem.weights)
+    totals = row_totals(uncertainty, with_rule(_slopes_in_eta, rule), problem, weights)
+    coef = uncertainty.points.T[problem.layout.positions("coef")[moving]]
+    return uncertainty.apply(_combined, totals, coef)
+
+
+def _slopes_in_eta(rule: Rule, problem: Problem, params: Params) -> Array:
+    def at(shift: Array) -> Array:
+        return probabilities(rule, problem.with_rows(offset=problem.rows.offset + shift), params)
+
+    derivatives: Array = jax.jacfwd(at)(0.0)
+    return derivatives
+
+
+def _combined(totals: Array, coef: Array) -> Array:
+    """The offset's total comes first."""
+    return totals[..., 0, :] + (coef[..., None] * totals[..., 1:, :]).sum(-2)
+
+
+def _through_every_part(uncertainty: Uncertainty, rule: Rule, problem: Problem, tangent: Problem) -> Floats:
     def of_block(block: Problem, rows: slice) -> Floats:
         along = _moving_parts(take_rows(tangent, rows, block.num_rows))
         return uncertainty.propagate(with_rule(_total_slopes, rule, along), block)

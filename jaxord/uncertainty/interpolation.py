@@ -97,13 +97,13 @@ class Curve(NamedTuple):
             sums[rows] += np.vecdot(powers[:, None], coefficients[exponent])
         return np.asarray(self.coefficients[0].mean(-1) + sums.reshape(-1, *shape) / draws)
 
-    def total(self, weights: Floats) -> Floats:
-        """(..., draws): the weighted sum over the rows."""
-        moments = np.zeros((len(self.coefficients), self.coefficients.shape[-1]))
-        moments[0] = weights.sum()
+    def totals(self, weights: Floats) -> Floats:
+        """(sets, ..., draws): the sum over the rows, under each of the (sets, rows) weights."""
+        moments = np.zeros((len(self.coefficients), len(weights), self.coefficients.shape[-1]))
+        moments[0] = weights.sum(1, keepdims=True)
         for rows, exponent, powers in self._powers():
-            moments[exponent] += weights[rows] @ powers
-        return np.asarray(np.einsum("j...s,js->...s", self.coefficients, moments))
+            moments[exponent] += weights[:, rows] @ powers
+        return np.asarray(np.einsum("j...s,jws->w...s", self.coefficients, moments))
 
     def _powers(self) -> Iterator[tuple[slice, int, NDArray[Any]]]:
         for rows, positions in self._positions(np.dtype(self.dtype).itemsize * self.coefficients.shape[-1]):

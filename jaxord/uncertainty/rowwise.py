@@ -4,7 +4,6 @@ Rows are interpolated where that pays and is accurate enough. The others are com
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -39,7 +38,7 @@ def row_summaries(
     def of_curve(curve: Curve, _: Indices) -> Floats:
         return np.concatenate([summarize(values) for values in curve.values()])
 
-    def of_block(block: Problem) -> Floats:
+    def of_block(block: Problem, _: Indices) -> Floats:
         return summarize(uncertainty.propagate(quantity, block))
 
     return _Job(uncertainty, quantity, problem, width, of_curve, of_block).for_each_row()
@@ -49,19 +48,33 @@ def row_estimates(uncertainty: Uncertainty, quantity: Quantity, problem: Problem
     """Each row's estimate of a quantity that has about one value for each level."""
     if isinstance(uncertainty, Asymptotic | Resampled):
         uncertainty = Draws(uncertainty.points[None, :1])
-    of_block = partial(uncertainty.estimate, quantity)
-    return _Job(uncertainty, quantity, problem, problem.num_levels, lambda c, _: c.means(), of_block).for_each_row()
+
+    def of_curve(curve: Curve, _: Indices) -> Floats:
+        return curve.means()
+
+    def of_block(block: Problem, _: Indices) -> Floats:
+        return uncertainty.estimate(quantity, block)
+
+    return _Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block).for_each_row()
 
 
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
     """Propagates the weighted sum over the rows of a quantity that has about one value for each level."""
+    return np.asarray(row_totals(uncertainty, quantity, problem, np.asarray(problem.weights)[None])[0])
+
+
+def row_totals(uncertainty: Uncertainty, quantity: Quantity, problem: Problem, weights: Floats) -> Floats:
+    """`row_total` under each of the (sets, rows) weights, in one pass."""
 
     def of_curve(curve: Curve, rows: Indices) -> Floats:
-        return curve.total(np.asarray(problem.weights)[rows])
+        return curve.totals(weights[:, rows])
 
-    of_block = partial(uncertainty.propagate, jax.tree_util.Partial(_weighted_sum, as_data(quantity)))
+    def of_block(block: Problem, rows: Indices) -> Floats:
+        padded = np.pad(weights[:, rows], [(0, 0), (0, block.num_rows - len(rows))])
+        return uncertainty.propagate(jax.tree_util.Partial(_weighted_sums, as_data(quantity), padded), block)
+
     job = _Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block)
-    return np.asarray(sum(total for _, total in job.in_parts(FOR_TOTALS, cells_in_a_total(uncertainty, problem))))
+    return np.asarray(sum(totals for _, totals in job.in_parts(FOR_TOTALS, cells_in_a_total(uncertainty, problem))))
 
 
 def cells_in_a_total(uncertainty: Uncertainty, problem: Problem) -> int:
@@ -69,8 +82,8 @@ def cells_in_a_total(uncertainty: Uncertainty, problem: Problem) -> int:
     return len(uncertainty.points) * (problem.num_levels if isinstance(uncertainty, Asymptotic) else 1)
 
 
-def _weighted_sum(quantity: Quantity, problem: Problem, params: Params) -> Array:
-    return jax.numpy.moveaxis(quantity(problem, params), 0, -1) @ problem.weights
+def _weighted_sums(quantity: Quantity, weights: Array, problem: Problem, params: Params) -> Array:
+    return jax.numpy.moveaxis(jax.numpy.moveaxis(quantity(problem, params), 0, -1) @ weights.T, -1, 0)
 
 
 class _Job(NamedTuple):
@@ -81,7 +94,7 @@ class _Job(NamedTuple):
     problem: Problem
     width: int
     of_curve: Callable[[Curve, Indices], Floats]
-    of_block: Callable[[Problem], Floats]
+    of_block: Callable[[Problem, Indices], Floats]
 
     @property
     def cost_per_row(self) -> int:
@@ -104,7 +117,7 @@ class _Job(NamedTuple):
         is_left = np.ones(self.problem.num_rows, bool)
 
         def of_block(block: Problem, rows: slice) -> tuple[Indices, Floats]:
-            return left[rows], self.of_block(block)
+            return left[rows], self.of_block(block, left[rows])
 
         with blas_for(0):
             for rows, result in () if accuracy is None else self._interpolated(accuracy):

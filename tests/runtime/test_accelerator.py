@@ -128,9 +128,9 @@ def on_a_gpu(monkeypatch):
     return run
 
 
-def model_of(rows, groups=()):
+def model_of(rows, groups=(), scale=None):
     data = workloads.simulate(rows, 3, (0.2, 0.3, 0.3, 0.2), groups, seed=0)
-    return jo.Model(workloads.formula(data), data, link="probit")
+    return jo.Model(workloads.formula(data), data, link="probit", scale=scale)
 
 
 @pytest.mark.parametrize(
@@ -166,10 +166,10 @@ RESULTS = {
 }
 
 
-@pytest.fixture(scope="module", params=[(), (100,)], ids=["fixed", "mixed"])
+@pytest.fixture(scope="module", params=[{}, {"groups": (100,)}, {"scale": "x0"}], ids=["fixed", "mixed", "scale"])
 def large_fit(request):
-    """Its draws x rows x levels would take 2.6 GB."""
-    return model_of(20_000, request.param).fit()
+    """Its draws x rows x levels would take 2.6 GB. With a continuous scale term no row is interpolated."""
+    return model_of(20_000, **request.param).fit()
 
 
 @slow

@@ -139,6 +139,20 @@ def test_averages_over_effects_are_interpolated(interpolated):
     assert sum(interpolated) == 4 * 300
 
 
+@pytest.mark.parametrize("scale", [None, pytest.param("x", marks=slow)])
+def test_slopes_are_interpolated_if_only_eta_moves(scale, interpolated):
+    case = Invented("x + I(x**2) + offset(x / 2)", rows=300, scale=scale)
+    (linear, square), stretch = case.params.coef.T[..., None], case.params.scale.sum(1, keepdims=True)
+
+    def averaged(x):
+        t = (case.params.thresholds.T[..., None] - (linear + 1 / 2) * x - square * x * x) / np.exp(stretch * x)
+        return oracle.level_probs(t, "cumulative", "logit").mean(-1).T
+
+    x, step = case.data.x.to_numpy(), 1e-5
+    assert_summarizes(case.fit.slopes("x"), (averaged(x + step) - averaged(x - step)) / (2 * step))
+    assert bool(interpolated) == (scale is None)
+
+
 def test_rows_that_no_polynomial_fits_are_computed_exactly(interpolated):
     case = Invented("x", link="cauchit")
     x = case.data.x.mask(case.data.x > 1.5, 20 * case.data.x)
