@@ -510,6 +510,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def test_parallel(self, *, differences: bool = False, seed: Any = 0, prob: float = 0.95) -> pd.DataFrame:
         """Whether each term, and then all together, has one effect at every cutpoint. It refits once per term.
 
@@ -540,6 +541,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def drop_terms(self) -> pd.DataFrame:
         """The likelihood-ratio test of dropping each term that no interaction contains, scale terms included.
 
@@ -550,6 +552,7 @@ class Fit(Described):
 
     @checks_kinds
     @in_double_precision
+    @shows_progress
     def profile(self, parameters: str | Sequence[str] | None = None, *, prob: float = 0.95) -> pd.DataFrame:
         """Profile-likelihood intervals, for a fit by `mle`.
 

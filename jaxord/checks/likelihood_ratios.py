@@ -17,6 +17,7 @@ from jaxord.fitting.rooms import is_quick_to_maximize, room_to_maximize
 from jaxord.fitting.runs import Maximized
 from jaxord.frames import ModelFrame
 from jaxord.frames.formulas.parsing import contains
+from jaxord.runtime.progress import tracked
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import to_host
 
@@ -37,7 +38,7 @@ class LikelihoodRatio(NamedTuple):
     p: float
 
 
-def highest_logliks(own: Problem, nodes: int, versions: Iterable[tuple[str, Problem]]) -> list[float]:
+def highest_logliks(own: Problem, nodes: int, versions: Iterable[tuple[str, Problem]], count: int) -> list[float]:
     """Of labelled versions of a fit's `own` problem. A ratio needs only this bound, which exists under separation."""
 
     def refit(version: tuple[str, Problem]) -> tuple[str, Any]:
@@ -46,7 +47,8 @@ def highest_logliks(own: Problem, nodes: int, versions: Iterable[tuple[str, Prob
 
     logliks = []
     # A large refit keeps the cores busy by itself, and needs the memory.
-    for label, solution in (on_all_cores if is_quick_to_maximize(own) else map)(refit, versions):
+    solutions = (on_all_cores if is_quick_to_maximize(own) else map)(refit, versions)
+    for label, solution in tracked(solutions, count):
         if failed := solution.status in (Status.ITERATION_LIMIT, Status.NOT_FINITE):
             warn(f"The refit for '{label}' has not converged, so it has no test.")
         logliks.append(np.nan if failed else float(solution.search.loglik))
@@ -75,7 +77,7 @@ def drop_terms(frame: ModelFrame, run: Maximized) -> pd.DataFrame:
     if not smaller:
         raise InputError("This model has no terms to drop. For a random term, use jo.lr_test on two fits.")
 
-    rows, logliks = {}, highest_logliks(problem, run.nodes, smaller.items())
+    rows, logliks = {}, highest_logliks(problem, run.nodes, smaller.items(), len(smaller))
     for (label, reduced), loglik in zip(smaller.items(), logliks, strict=True):
         test = ratio_test(loglik, run.loglik, problem.num_free - reduced.num_free)
         rows[label] = test._asdict() | {"loglik": loglik, "aic": 2 * (reduced.num_free - loglik)}

@@ -20,6 +20,7 @@ from jaxord.fitting.runs import Maximized, Run
 from jaxord.fitting.sampling import sample
 from jaxord.frames import ModelFrame
 from jaxord.frames.formulas.parsing import contains
+from jaxord.runtime.progress import tracked
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.diagnostics import monte_carlo_errors
 from jaxord.uncertainty.propagation import Draws, Uncertainty
@@ -46,7 +47,7 @@ class Refits:
             terms["overall"] = (masks[:, 0].all(0), masks[:, 1].any(0))
         rows = {}
         logliks = self._logliks(self.run, terms) if isinstance(self.run, Maximized) else None
-        for label, (small, large) in terms.items():
+        for label, (small, large) in tracked(terms.items()):
             df = int((large & ~small).sum()) * (self.frame.problem.num_free_cuts - 1)
             if logliks is not None:
                 rows[label] = ratio_test(logliks[small.tobytes()], logliks[large.tobytes()], df)._asdict()
@@ -57,7 +58,7 @@ class Refits:
 
     def differences(self, prob: float) -> pd.DataFrame:
         tables = []
-        for label, (_, large) in self._terms():
+        for label, (_, large) in tracked(list(self._terms())):
             columns = np.array([str(term) == label for term in self.frame.design.terms])
             names = np.array(self.frame.design.names, object)[columns]
             index = pd.MultiIndex.from_product([names, self.frame.cutpoints], names=["coefficient", "cutpoint"])
@@ -124,7 +125,7 @@ class Refits:
                 if varies.tobytes() not in known:
                     wanted.setdefault(varies.tobytes(), (label, varies))
         versions = ((label, self._frame(varies).merged[0]) for label, varies in wanted.values())
-        known.update(zip(wanted, highest_logliks(self.frame.merged[0], run.nodes, versions), strict=True))
+        known.update(zip(wanted, highest_logliks(self.frame.merged[0], run.nodes, versions, len(wanted)), strict=True))
         return known
 
     def _fit(self, varies: Mask) -> Any:

@@ -20,6 +20,7 @@ from jaxord.fitting.runs import Maximized
 from jaxord.frames import ModelFrame
 from jaxord.mle.profile import ProfilePoint, profile_point, profile_start
 from jaxord.runtime.compilation import sized_for
+from jaxord.runtime.progress import tracked
 from jaxord.runtime.tracing import to_host
 from jaxord.uncertainty.intervals import tail_shares
 from jaxord.uncertainty.tables import COLUMNS
@@ -47,7 +48,7 @@ def profile(
     limits = dict.fromkeys(frame.sd_names, (0.0, math.inf)) | dict.fromkeys(frame.corr_names, (-1.0, 1.0))
 
     table = summary[COLUMNS].iloc[positions].copy()
-    for row, (index, name) in enumerate(zip(positions, table.index, strict=True)):
+    for row, (index, name) in tracked(enumerate(zip(positions, table.index, strict=True)), len(positions)):
         estimate, error = table.iloc[row, :2]
         error = float(max(error, guess.get(name, 0) / 4) if error > 0 else guess[name])
         top = ProfilePoint(value=estimate, loglik=run.loglik, slope=0.0, position=start)

@@ -20,6 +20,8 @@ from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.sharding import check_chains, distribute
 from jaxord.runtime.tracing import check_key, to_device
 
+_LATENT_COST = 8
+
 
 class Kernel(Protocol):
     """A pytree with these two methods, whose states have a `params` field."""
@@ -82,7 +84,9 @@ def run(
     with sized_for(0):
         key, states = start_chains(key, kernel, chains)
     # A caller's own steps may not expect threads, or hold keys that cannot be split among them.
-    pace = Pace.of(kernel.problem, chains, 4 * thin) if isinstance(kernel, AlbertChib) else Pace(50)
+    pace = (
+        Pace.of(kernel.problem, chains, 4 * thin, row_cost=_LATENT_COST) if isinstance(kernel, AlbertChib) else Pace(50)
+    )
 
     def advance(states: Any, chunk: Chunk) -> Any:
         return _chunk(key, chunk, kernel, states, thin, pace.length, mesh)

@@ -48,15 +48,18 @@ class Pace(NamedTuple):
     """Sets of chains that run side by side, each vmapped and in a thread of its own."""
 
     @staticmethod
-    def of(problem: Problem, chains: int, passes_per_draw: float, batched: bool = False) -> "Pace":
-        """`batched` says that a whole chunk is evaluated at once, not step by step."""
+    def of(problem: Problem, chains: int, passes_per_draw: float, batched: bool = False, row_cost: int = 1) -> "Pace":
+        """`batched` says that a whole chunk is evaluated at once, not step by step.
+
+        `row_cost` is what a step spends on a row, in evaluations of the likelihood.
+        """
         cost = pass_cost(problem)
         fits = (1 << 23 if on_cpu() else 1 << 30) / (chains * passes_per_draw * cost)
         # A batch reads the rows once, however long it is.
         lengths = (1000, 250, 125, 50, 25) if batched else (1000, 250, 125, 50, 25, 10, 5)[on_cpu() :]
         length = next((n for n in lengths if n <= fits), lengths[-1])
         # A small step is mostly overhead, which chains share only if they are vmapped together.
-        lanes = chains * (cost + _EFFECT_COST * problem.num_effects) // _LEAST_LANE_ROWS
+        lanes = chains * (row_cost * cost + _EFFECT_COST * problem.num_effects) // _LEAST_LANE_ROWS
         return Pace(length, most_lanes(problem, chains, chains if batched else lanes))
 
 

@@ -4,7 +4,6 @@ A quantity is a JAX function of (problem, params) whose first axis follows the p
 propagated for a few rows at a time; `rowwise.py` takes it through many.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +22,7 @@ from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.tracing import as_data, sum_by_scan
 from jaxord.uncertainty.blocks import Floats, needed_for
 from jaxord.uncertainty.intervals import standard_cdf, standard_quantile, tail_shares
+from jaxord.uncertainty.quantiles import median_ratio, quantiles
 
 Quantity = Callable[[Problem, Params], Array]
 Scale = Literal["identity", "log", "logit"]
@@ -77,11 +77,11 @@ class Draws:
     def summarize(self, propagated: Floats, scale: Scale, prob: float) -> Floats:
         """On the log scale the estimate is the median, so that a ratio's is the reciprocal of its inverse's."""
         with np.errstate(invalid="ignore", over="ignore"):
-            ordered, mean = np.sort(propagated), propagated.mean(-1)
-            deviations = ordered - mean[..., None]
-            sd = np.sqrt(np.vecdot(deviations, deviations) / max(ordered.shape[-1] - 1, 1))
-            estimate = _median_ratio(ordered) if scale == "log" else mean
-            return np.stack([estimate, sd, *_quantiles(ordered, tail_shares(prob))], -1)
+            mean = propagated.mean(-1)
+            deviations = propagated - mean[..., None]
+            sd = np.sqrt(np.vecdot(deviations, deviations) / max(propagated.shape[-1] - 1, 1))
+            estimate = median_ratio(propagated) if scale == "log" else mean
+            return np.stack([estimate, sd, *quantiles(propagated, tail_shares(prob))], -1)
 
     def thinned(self, count: int) -> Self:
         return replace(self, flat=self.points[None, :: -(-len(self.points) // count)])
@@ -238,20 +238,6 @@ Uncertainty = Draws | Asymptotic
 
 def _of_flat(quantity: Quantity, problem: Problem, flat: Array) -> Array:
     return quantity(problem, problem.unflatten(flat))
-
-
-def _quantiles(ordered: Floats, shares: tuple[float, ...]) -> list[Floats]:
-    """`np.quantile` on a sorted last axis; by itself it takes over twice as long as the sort. A NaN sorts last."""
-    last = ordered.shape[-1] - 1
-    ends = [(ordered[..., int(at)], ordered[..., math.ceil(at)], at % 1) for at in np.multiply(shares, last)]
-    values = (np.where(low == high, low, low + part * (high - low)) for low, high, part in ends)
-    return [np.where(np.isnan(ordered[..., -1]), np.nan, value) for value in values]
-
-
-def _median_ratio(ordered: Floats) -> Floats:
-    """Between two middle values it takes their geometric mean, which commutes with the reciprocal."""
-    low, high = ordered[..., (ordered.shape[-1] - 1) // 2], ordered[..., ordered.shape[-1] // 2]
-    return np.where(np.isnan(ordered[..., -1]), np.nan, np.where(low > 0, np.sqrt(low) * np.sqrt(high), low))
 
 
 @compiled("mean")
