@@ -34,6 +34,7 @@ def test_the_marginal_odds_example_writes_its_table_and_figure(tmp_path):
     assert (tmp_path / "marginal_odds.png").stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_the_plain_average_ranks_two_films_the_wrong_way_round(tmp_path, capsys):
     runpy.run_path(EXAMPLES / "ratings.py")["main"](tmp_path)
     assert "First by the plain average: Pleasant. First by the model: Divisive." in capsys.readouterr().out
@@ -59,11 +60,13 @@ def test_the_network_nears_the_true_models_loss():
     assert reached < best + 0.1 * (np.log(5) - best)
 
 
+@pytest.mark.slow
 def test_the_horseshoe_beats_maximum_likelihood_on_sparse_truth():
     shrunk, plain = run("horseshoe")
     assert shrunk < plain / 2
 
 
+@pytest.mark.slow
 def test_a_numpyro_model_recovers_its_truth():
     draws = run("numpyro_model")
     for name, truth in {"most": 3, "half_dose": 1.5, "thresholds": np.array([0, 1, 2.2])}.items():

@@ -93,13 +93,14 @@ def _is_private(path: Path) -> bool:
 def _make_room(home: Path) -> None:
     """Another process may be deleting the same entries."""
     entries = {}
-    for path in home.glob("*" + _SUFFIX):
-        with contextlib.suppress(OSError):
-            entries[path] = path.stat()
+    with os.scandir(home) as files:
+        for file in (file for file in files if file.name.endswith(_SUFFIX)):
+            with contextlib.suppress(OSError):
+                entries[file.path] = file.stat()
     excess = sum(status.st_size for status in entries.values()) - MOST_BYTES
     for path in sorted(entries, key=lambda path: entries[path].st_mtime_ns):
         if excess <= 0:
             return
         with contextlib.suppress(OSError):
-            path.unlink(missing_ok=True)
+            Path(path).unlink(missing_ok=True)
             excess -= entries[path].st_size

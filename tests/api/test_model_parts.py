@@ -88,6 +88,7 @@ def test_a_scale_terms_origin_changes_no_prediction():
         predict(1.7e9, "mle")
 
 
+@pytest.mark.slow
 def test_a_scale_model_matches_quadrature_under_priors_in_the_users_units():
     priors = {"coef": Normal(0, 1), "thresholds": Normal([-1, 1], 2), "scale:g": StudentT(5, 0.2, 0.5)}
     fit = jo.Model("counts(a, b, c) ~ g", TABLE, scale="g", priors=priors).fit(draws=10_000)

@@ -66,7 +66,7 @@ CHECKS = {
     "profile": (lambda *a: excludes(fit(*a, scale="g").profile("scale:g"), "scale:g", 0), ["scale"]),
     "robust": (robust_interval, []),
 }
-QUICK = ("goodness_of_fit, mle", "test_parallel, mle")
+QUICK = ("test_parallel, mle",)
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ CASES = {
     "adjacent, random slope and scale": (Tiny("adjacent", "logit", 1, "slope", scale=True), gibbs.blocked, STEP),
     "random scale": (Tiny(factors=1, second_term="scale"), gibbs.blocked, STEP),
 }
-QUICK = ("batched independence steps", "latent, coefficients, thresholds", "crossed: default sweep, with softplus SDs")
+QUICK = ("batched independence steps", "latent, coefficients, thresholds")
 
 
 def largest_z(name, chains):

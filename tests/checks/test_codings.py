@@ -32,6 +32,7 @@ def test_an_interaction_is_freed_with_the_terms_in_it(nonparallel):
         np.testing.assert_allclose(fits[0].test_parallel().loc["PROD:DAY", ["statistic", "df"]], expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_likelihood_ratio_sees_through_the_coding_of_random_terms():
     small, *large = (
         jo.Model(f"SURENESS ~ PROD + {bars}", SOUP).fit("mle", quadrature=1)

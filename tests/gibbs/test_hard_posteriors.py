@@ -100,6 +100,7 @@ def test_matches_quadrature_where_nonparallel_curves_would_cross():
     assert (fit.predict_proba() > 0).all(axis=None)
 
 
+@pytest.mark.slow
 def test_hundreds_of_levels_match_the_conjugate_dirichlet():
     counts = 1 + np.arange(200) % 2
     data = pd.DataFrame({"y": np.arange(200), "n": counts})

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import jaxord as jo
 
-NODES = np.linspace(-7, 7, 561)
+NODES = np.linspace(-6, 6, 301)
 WEIGHTS = stats.norm.pdf(NODES)
 WEIGHTS /= WEIGHTS.sum()
 slow = pytest.mark.slow
@@ -36,7 +36,7 @@ LARGE_AND_ALIKE = [(31, 29, 3), (28, 32, 3)]
 @pytest.mark.parametrize(
     ("kinds", "method", "options"),
     [
-        (FEW, "gibbs", {}),
+        pytest.param(FEW, "gibbs", {}, marks=slow),
         pytest.param(FEW, "albert-chib", {"thin": 10}, marks=slow),
         (PAIRS, "gibbs", {}),
         pytest.param(LARGE, "gibbs", {}, marks=slow),
@@ -55,8 +55,8 @@ LARGE_AND_ALIKE = [(31, 29, 3), (28, 32, 3)]
 def test_matches_quadrature(kinds, method, options):
     def log_density(point):
         threshold, sd = point[0][:, None], np.exp(point[1])[:, None]
-        low = special.ndtr(threshold - sd * NODES)
-        likelihood = sum(n * np.log((low**a * (1 - low) ** b) @ WEIGHTS) for a, b, n in kinds)
+        low, high = special.log_ndtr(threshold - sd * NODES), special.log_ndtr(sd * NODES - threshold)
+        likelihood = sum(n * np.log(np.exp(a * low + b * high) @ WEIGHTS) for a, b, n in kinds)
         return likelihood + stats.norm.logpdf(point[0], 0, 2) + stats.norm.logpdf(sd[:, 0], 0, 1) + point[1]
 
     points, mass = oracle.grid_posterior(log_density, 2, 201)
@@ -188,6 +188,7 @@ def test_leaving_out_a_group_matches_a_refit_without_it(formula):
         oracle.assert_mean(np.log(without.mean()) + noise, pointwise.elpd[top])
 
 
+@pytest.mark.slow
 def test_thinned_effects_are_those_of_the_same_draws(tmp_path):
     model = jo.Model("y ~ x + (1 | top)", simulated(45, 3, 0.8).assign(n=1), weights="n", link="probit")
     whole, thinned = model.fit(draws=990), model.fit(draws=990, thin_effects=7)

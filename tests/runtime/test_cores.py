@@ -82,6 +82,7 @@ def test_a_rehearsal_compiles_ahead_just_what_the_run_needs(formula, cores, monk
     assert found[0].equals(found[1])
 
 
+@pytest.mark.slow
 def test_chains_in_lanes_are_the_chains_vmapped_together(monkeypatch, x64):
     kernel, found = jo.gibbs.albert_chib(jo.Model("y ~ x + (1 | g)", DOZEN, link="probit").problem), []
     for least_rows, lanes in [(1, 4), (10**9, 1)]:

@@ -18,6 +18,7 @@ MAPS = Path("/proc/self/maps")
 
 
 @pytest.mark.skipif(not MAPS.exists(), reason="needs Linux")
+@pytest.mark.slow
 def test_old_programs_are_freed_and_the_callers_are_not(monkeypatch):
     traces = []
     own = jax.jit(lambda x: traces.append(x) or x + 1)

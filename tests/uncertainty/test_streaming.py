@@ -45,6 +45,7 @@ def test_each_block_finds_its_own_groups_effects(monkeypatch):
     np.testing.assert_allclose(fit.predict_proba(effects="fitted"), probs.mean(1).T)
 
 
+@pytest.mark.slow
 def test_groups_of_any_size_are_left_out_whole():
     fit, data = invented(np.repeat(np.arange(303), [600, 1, 530, *[3] * 300]), 100)
     nodes = np.linspace(-8, 8, 161)
