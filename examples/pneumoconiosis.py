@@ -26,11 +26,12 @@ PRIORS = {"coef": jo.priors.Normal(0, 10 / SD), "thresholds": jo.priors.Flat()}
 ONSET, PROGRESSION = "exposure[normal|mild]", "exposure[mild|severe]"
 METHODS = {
     "gibbs": {"draws": 10_000},
-    # Its thresholds creep, so it needs far more sweeps for the same precision.
-    "albert-chib": {"draws": 1_500, "thin": 20, "warmup": 3_000},
+    "albert-chib": {"draws": 1_500, "thin": 5},
     "nuts": {"draws": 2_500},
     "mle": {"penalized": False},
 }
+# In a cumulative model Albert and Chib's thresholds creep, so it needs far more sweeps for the same precision.
+CUMULATIVE_METHODS = METHODS | {"albert-chib": {"draws": 1_500, "thin": 20, "warmup": 3_000}}
 
 
 def probit(**options):
@@ -41,10 +42,10 @@ def show(title, table, digits=4):
     print(f"\n{title}\n{table.round(digits).to_string()}")
 
 
-def fit_every_way(model):
+def fit_every_way(model, methods):
     """The fits, and each sampler's effective draws per second for its slowest parameter."""
     fits, rates = {}, {}
-    for method, settings in METHODS.items():
+    for method, settings in methods.items():
         fits[method] = model.fit(method, **settings)
         if method != "mle":
             start = time.perf_counter()  # a second fit, so that compilation is not counted
@@ -160,7 +161,7 @@ def main(folder):
 
     fits, rates = {}, {}
     for name, model in models.items():
-        fits[name], rates[name] = fit_every_way(model)
+        fits[name], rates[name] = fit_every_way(model, CUMULATIVE_METHODS if name == "cumulative" else METHODS)
         report_model(name, model, fits[name])
 
     print("\n\n=== The samplers and the models ===")
