@@ -35,8 +35,7 @@ CASES = [
     for f, family in enumerate(oracle.FAMILIES)
     for k, link in enumerate(oracle.NOISE)
 ]
-QUICK = (CASES[1],)
-SWEEP = [pytest.param(case, id=str(case), marks=() if case in QUICK else pytest.mark.slow) for case in CASES]
+SWEEP = [pytest.param(case, id=str(case), marks=pytest.mark.slow) for case in CASES]
 
 
 def simulate(case, rows, groups):

@@ -44,6 +44,7 @@ def test_a_likelihood_ratio_sees_through_the_coding_of_random_terms():
     assert first.p == pytest.approx(stats.chi2.sf(first.statistic, [1, 2]).mean(), rel=1e-9)
 
 
+@pytest.mark.slow
 def test_equal_variances_are_no_boundary():
     rng, g = np.random.default_rng(0), np.arange(400) // 8
     data = {

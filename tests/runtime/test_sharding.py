@@ -40,6 +40,7 @@ def two_processes():
         return [(f"127.0.0.1:{free.getsockname()[1]}", process) for process in "01"]
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_fit_of_one():
     (found,) = run("rows stay apart,mle,gibbs")
     assert max(found.values()) < ROUNDING, found
