@@ -39,6 +39,7 @@ class Refits:
     run: Run
     key: Array
     _done: dict[tuple[str, bytes], Any] = field(default_factory=dict)
+    _known_logliks: dict[bytes, float] = field(default_factory=dict)
 
     def test_parallel(self) -> pd.DataFrame:
         terms = dict(self._terms())
@@ -116,9 +117,8 @@ class Refits:
 
     def _logliks(self, run: Maximized, terms: dict[str, tuple[Mask, Mask]]) -> dict[bytes, float]:
         """By the bytes of each model's mask."""
-        known: dict[bytes, float] = self._once(
-            "loglik", self.frame.varies, lambda: {self.frame.varies.tobytes(): run.loglik}
-        )
+        known = self._known_logliks
+        known[self.frame.varies.tobytes()] = run.loglik
         wanted: dict[bytes, tuple[str, Mask]] = {}
         for label, pair in terms.items():
             for varies in pair:

@@ -14,7 +14,6 @@ from jaxord.core.priors import MultivariateNormal, Normal
 from jaxord.core.problem import Problem
 from jaxord.core.simulation import draw_prior_thresholds, has_independent_thresholds, with_easy_thresholds
 from jaxord.distributions.numerics import epsilon
-from jaxord.errors import check_count
 from jaxord.gibbs.collapsed.kernel import blocked
 from jaxord.gibbs.driver import run
 from jaxord.gibbs.state import Info
@@ -25,17 +24,14 @@ from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.seeds import host_generator
 
 
-def run_prior(
-    key: Array, problem: Problem, draws: int, chains: int, thin: int = 1, **options: Any
-) -> tuple[Params, Info]:
+def run_prior(key: Array, problem: Problem, draws: int, chains: int, **options: Any) -> tuple[Params, Info]:
     """As `run`. Dirichlet thresholds are drawn exactly where they are independent of the rest."""
-    check_count("thin", thin, 1)
     problem = with_default_thresholds(problem.prior().with_typical_rows())
     if not has_independent_thresholds(problem):
-        return run(key, blocked(problem), draws, chains, thin=thin, **options)
+        return run(key, blocked(problem), draws, chains, **options)
     chain_key, exact_key = jax.random.split(key)
     direct = _draw_directly(chain_key, problem, (chains, draws), options.get("thin_effects", 1))
-    params, info = direct or run(chain_key, blocked(with_easy_thresholds(problem)), draws, chains, thin=thin, **options)
+    params, info = direct or run(chain_key, blocked(with_easy_thresholds(problem)), draws, chains, **options)
     with sized_for(params.thresholds.size):
         return params._replace(thresholds=_exact_thresholds(exact_key, problem, params.fixed)), info
 

@@ -67,7 +67,8 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
             given = dict(parameters.bind(*args, **kwargs).arguments)
             fixed = {name: given.pop(name) for name in static if name in given}
             # JAX takes compiler options only from the outermost `jit`.
-            effort = _effort.get() if is_eager(given) and not jax.config.values["jax_disable_jit"] else None
+            outermost = is_eager(given) and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
+            effort = _effort.get() if outermost else None
             signature = Signature.of(function, fixed, given, effort)
             jitted = functools.partial(_jitted, function, fixed)
             if effort is None:
