@@ -1,5 +1,4 @@
 import atexit
-import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -8,8 +7,6 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 # Nearly all of a test's time is compilation. jaxord sets these options itself for its own programs, so
 # this changes only what the tests compile.
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_backend_optimization_level=1"
-if importlib.metadata.version("jax").startswith("0.10."):
-    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 # Workers that share cores spend much of their time waiting on XLA's threads, so each keeps to one.
 if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
     cores = sorted(os.sched_getaffinity(0))

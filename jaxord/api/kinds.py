@@ -4,16 +4,14 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from types import NoneType, UnionType
-from typing import Any, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from jaxord.errors import InputError
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _WORDS: dict[Any, str] = {str: "a name", bool: "True or False", Sequence: "a list"}
 
 
-def checks_kinds(function: Callable[P, T]) -> Callable[P, T]:
+def checks_kinds[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Refuses an argument that is not the name, flag or object that its annotation asks for.
 
     The usual slip is a column's values for its name, which would otherwise fail somewhere inside pandas.

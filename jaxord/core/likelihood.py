@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +13,7 @@ from jaxord.core.rows import Rows, pad_rows
 from jaxord.distributions.ordinal import look_up
 from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.sharding import devices_along, on_each_device
-from jaxord.runtime.tracing import sum_by_scan
-from jaxord.runtime.workarounds import computed_once
-
-T = TypeVar("T")
+from jaxord.runtime.tracing import computed_once, sum_by_scan
 
 
 def random_parts(rows: Rows, effects: tuple[Array, ...]) -> list[Array]:
@@ -77,7 +73,7 @@ def log_likelihood(problem: Problem, params: Params, block: int | None = None) -
     return sum_over_blocks(total, problem, block)
 
 
-def sum_over_blocks(function: Callable[[Rows], T], problem: Problem, block: int | None) -> T:
+def sum_over_blocks[T](function: Callable[[Rows], T], problem: Problem, block: int | None) -> T:
     """Adds up `function` over blocks of about `block` rows, so that temporaries stay in cache."""
     if block is None or problem.num_rows <= block:
         return function(problem.rows)
@@ -86,7 +82,7 @@ def sum_over_blocks(function: Callable[[Rows], T], problem: Problem, block: int 
     return total
 
 
-def map_over_blocks(function: Callable[[Rows], T], problem: Problem, block: int | None) -> T:
+def map_over_blocks[T](function: Callable[[Rows], T], problem: Problem, block: int | None) -> T:
     """Applies `function` to blocks of about `block` rows, and joins its results, which lead with the rows."""
     if block is None:
         return function(problem.rows)

@@ -14,7 +14,6 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from jaxord.distributions import normal
-from jaxord.distributions.logarithms import log1p
 from jaxord.distributions.numerics import epsilon, log_of, magnitude, open_uniform
 
 Curve = Callable[[Array], Array]
@@ -84,7 +83,7 @@ def _logit_interval(lower: Array, upper: Array, width: Array) -> Array:
 
 
 def _logit_log_cdf(t: Array) -> Array:
-    return jnp.where(t > 0, 0, t) - log1p(jnp.exp(-magnitude(t)))
+    return jnp.where(t > 0, 0, t) - jnp.log1p(jnp.exp(-magnitude(t)))
 
 
 def _logit_from_log(log_p: Array) -> Array:
@@ -180,7 +179,7 @@ LINKS = {
         _logit_interval,
         lambda t, below: _logit_log_cdf(jnp.where(below, t, -t)),
         lambda t: jnp.exp(-magnitude(t)) / (1 + jnp.exp(-magnitude(t))),
-        lambda t: -magnitude(t) - 2 * log1p(jnp.exp(-magnitude(t))),
+        lambda t: -magnitude(t) - 2 * jnp.log1p(jnp.exp(-magnitude(t))),
         lambda t: -jnp.tanh(t / 2),
         lambda p: jnp.log(p) - jnp.log1p(-p),
         lambda p: jnp.log1p(-p) - jnp.log(p),
@@ -234,7 +233,7 @@ LINKS = {
         _cauchit_interval,
         _side_of(_cauchit_interval),
         _cauchit_outer_tail,
-        lambda t: -math.log(math.pi) - log1p(t * t),
+        lambda t: -math.log(math.pi) - jnp.log1p(t * t),
         lambda t: -2 * t / (1 + t * t),
         _cauchit_quantile,
         lambda p: -_cauchit_quantile(p),

@@ -5,7 +5,7 @@ P(Y <= k) is the mean of P(Y <= k | eta + b) over the effect b (Zeger, Liang and
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,6 @@ from jaxord.errors import InputError
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.tracing import as_array, evolve, namespace, sum_by_scan
 
-T = TypeVar("T")
 _RUN = 16
 """Nodes that share one exponential, and one pass over memory."""
 
@@ -44,7 +43,7 @@ class Marginal(NamedTuple):
     error: Array
 
 
-def expectation(function: Callable[[Array, Array], T], rule: Rule, like: Array) -> T:
+def expectation[T](function: Callable[[Array, Array], T], rule: Rule, like: Array) -> T:
     """Adds up `function(node, log weight)` over the nodes."""
     nodes, log_weights = (jnp.asarray(part, like.dtype) for part in rule[:2])
     if len(nodes) == 1:

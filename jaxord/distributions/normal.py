@@ -157,7 +157,7 @@ def truncated_normal(key: Array, lower: ArrayLike, upper: ArrayLike, shape: tupl
         shape = np.broadcast_shapes(as_array(lower).shape, as_array(upper).shape, shape or ())
     except ValueError:
         raise InputError("The shapes of lower, upper and shape do not broadcast.") from None
-    if is_concrete(lower, upper) and not np.all(np.less_equal(lower, upper)):
+    if is_concrete(lower, upper) and not np.all(np.asarray(lower) <= np.asarray(upper)):
         raise InputError("truncated_normal needs lower <= upper, and neither may be NaN.")
     lower, upper = as_floats(lower, upper)
     return _truncated_normal(key, lower, upper, shape)

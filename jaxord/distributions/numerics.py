@@ -1,7 +1,6 @@
 """Small pieces of arithmetic that stay accurate, with finite gradients, where the obvious form fails."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxord.distributions.logarithms import log
 from jaxord.runtime.devices import on_cpu
 
-T = TypeVar("T")
 _SHORT = 32
 
 
@@ -27,7 +24,7 @@ def as_floats(*values: ArrayLike) -> list[Array]:
     return [array.astype(dtype) for array in arrays]
 
 
-def vectorized(function: Callable[..., T], *arrays: Array) -> T:
+def vectorized[T](function: Callable[..., T], *arrays: Array) -> T:
     """An elementwise function of arrays whose last axis is short, such as one over cuts.
 
     XLA's CPU code vectorises the last axis alone, so a loop over a short one is up to ten times faster.
@@ -49,7 +46,7 @@ def log_of(probability: Array, complement: Array) -> Array:
     """The log of a probability, taken from its complement where it has rounded towards one."""
     close = complement < epsilon(probability) ** 0.25
     series = -complement * (1 + complement * (1 / 2 + complement / 3))
-    return jnp.where(close, series, log(probability))
+    return jnp.where(close, series, jnp.log(probability))
 
 
 def safe_sqrt(x: Array) -> Array:

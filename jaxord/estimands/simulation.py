@@ -51,7 +51,7 @@ def simulate(averaging: Averaging, new: Any, replicates: int, key: Array) -> pd.
         )
         if counted:
             return draw_counts(rng, probs, np.asarray(block.weights))
-        return np.where(np.isnan(probs).any(1), -1, _draw_levels(rng, probs))
+        return np.asarray(np.where(np.isnan(probs).any(1), -1, _draw_levels(rng, probs)))
 
     values = joined(map_blocks(draw, problem, replicates * problem.num_levels), problem.num_rows)
     columns_index = pd.RangeIndex(replicates, name="replicate")

@@ -1,5 +1,6 @@
 """A survey's design: its primary sampling units ("clusters"), the strata that hold them, and how many were sampled."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ def _clusters(columns: list[str], frame: pd.DataFrame) -> NDArray[np.int32]:
 
 
 def _fractions(
-    column: pd.Series, stratum: NDArray[np.intp], sampled: NDArray[np.int64], labels: list[object]
+    column: pd.Series, stratum: NDArray[np.intp], sampled: NDArray[np.int64], labels: Sequence[object]
 ) -> NDArray[np.float64]:
     by_stratum = pd.Series(non_negative(column)).groupby(stratum)
     least, most = by_stratum.min().to_numpy(), by_stratum.max().to_numpy()

@@ -1,6 +1,6 @@
 """What every kernel carries from step to step, and what it reports."""
 
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,6 @@ from jaxord.errors import InputError
 from jaxord.inference.mixed.warp import Warped
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.tracing import is_key
-
-T = TypeVar("T")
 
 
 class Target(Protocol):
@@ -102,7 +100,7 @@ def start_chains(key: Array, kernel: Any, chains: int) -> tuple[Array, Any]:
     return keys[0], jax.vmap(kernel.init)(keys[1:])
 
 
-def metropolis(u: Array, log_ratio: Array, proposed: T, current: T) -> T:
+def metropolis[T](u: Array, log_ratio: Array, proposed: T, current: T) -> T:
     """Accepts if the uniform draw `u` falls below the ratio. NaN is a rejection."""
     chosen: T = jax.tree.map(lambda new, old: jnp.where(jnp.log(u) < log_ratio, new, old), proposed, current)
     return chosen

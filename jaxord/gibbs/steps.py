@@ -25,7 +25,7 @@ from jaxord.gibbs.conjugate.thresholds import threshold_step
 from jaxord.gibbs.state import Info, State, Target
 from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.inference.prior_density import log_prior_parts, log_sd_prior
-from jaxord.runtime.workarounds import computed_once
+from jaxord.runtime.tracing import computed_once
 
 __all__ = [
     "coefficients",

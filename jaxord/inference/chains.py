@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,6 @@ from jaxord.runtime.rehearsal import end_rehearsal
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import is_eager, namespace, to_host
 
-State = TypeVar("State")
-Trace = TypeVar("Trace")
 Progress = Callable[[float], object]
 """Called after each chunk with the share of the work that is done."""
 
@@ -84,7 +82,7 @@ class Chunk(NamedTuple):
         return self._replace(number=self.number + chunks)
 
 
-def run_chunks(
+def run_chunks[State, Trace](
     advance: Callable[[State, Chunk], tuple[State, Trace]], state: State, plan: Plan, pace: Pace, discard: int = 0
 ) -> tuple[State, Trace]:
     """Calls `advance`, which returns (chains, length, ...) arrays, and joins them. States lead with chains too.
@@ -128,7 +126,7 @@ def _joined(trees: list[Any], axis: int) -> Any:
     return trees[0] if len(trees) == 1 else jax.tree.map(lambda *parts: np.concatenate(parts, axis), *trees)
 
 
-def with_effects_at(trace: Trace, draws: np.ndarray) -> Trace:
+def with_effects_at[Trace](trace: Trace, draws: np.ndarray) -> Trace:
     def select(node: Any) -> Any:
         return (
             node._replace(effects=tuple(part[:, draws] for part in node.effects)) if isinstance(node, Params) else node

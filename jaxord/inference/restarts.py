@@ -6,7 +6,7 @@ may be a mode. The search leaves out random effects, and takes a sample of large
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,6 @@ from jaxord.inference.newton import Ascent, maximize
 from jaxord.inference.ordering import expand_barrier
 from jaxord.runtime.tracing import evolve
 
-T = TypeVar("T")
 MOST_MODES = 4
 _PAIRS, _MOST_ITERATIONS, _SAMPLE_ROWS = 8, 40, 2048
 _SIZES = (2.0, 6.0)
@@ -104,7 +103,7 @@ def distinct_modes(positions: Array, roots: Array, heights: Array) -> tuple[Arra
     return indices, jnp.maximum(found.sum(), 1)
 
 
-def from_each(climb: Callable[[Array], T], starts: Starts) -> T:
+def from_each[T](climb: Callable[[Array], T], starts: Starts) -> T:
     """The results on a first axis. Those past the count are zeros."""
     climb = jax.jit(climb)  # traced once, for its shape and for the loop
     shapes = jax.eval_shape(climb, starts.positions[0])

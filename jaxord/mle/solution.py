@@ -87,7 +87,7 @@ class _How(NamedTuple):
 class _Optimum(NamedTuple):
     position: Array
     expansion: Expansion
-    # JAX 0.10 cannot differentiate a custom rule with integer outputs.
+    # Floats, so that every output of the custom derivative rule has a tangent.
     status: Array
     iterations: Array
 

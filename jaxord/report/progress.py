@@ -4,13 +4,9 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
 
 from jaxord.inference.chains import Progress
 from jaxord.runtime.progress import listener, reporting_to
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _QUIET_SECONDS = 4
 
@@ -38,7 +34,7 @@ def progress_bar(name: str, shown: bool | None) -> Iterator[Progress | None]:
             yield listener()
 
 
-def shows_progress(function: Callable[P, T]) -> Callable[P, T]:
+def shows_progress[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Runs it under the default bar, which takes its name."""
 
     @functools.wraps(function)

@@ -6,7 +6,7 @@ import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 
@@ -16,28 +16,29 @@ from jaxord.runtime.rehearsal import end_rehearsal, is_rehearsal, stand_in
 from jaxord.runtime.signatures import Signature
 from jaxord.runtime.threads import in_background
 from jaxord.runtime.tracing import is_eager
-from jaxord.runtime.workarounds import HAS_OLDER_EMITTERS, may_deadlock, needs_narrow_vectors, run_alone
+from jaxord.runtime.workarounds import may_deadlock, run_alone
 
 if TYPE_CHECKING:
     from jax.extend.core import Jaxpr, JaxprEqn
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # Level 1 compiles in half the time of the default, and the code is as fast.
-_OPTIONS: dict[str, dict[str, int]] = {
-    "tuned": {"xla_backend_optimization_level": 1},
+# XLA stops at 256-bit vectors unless told, and the likelihood is twice as fast on 512.
+_CPU_OPTIONS: dict[str, dict[str, Any]] = {
+    "tuned": {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512},
     "brief": {"xla_backend_optimization_level": 0},
 }
-if HAS_OLDER_EMITTERS:
-    _OPTIONS["tuned"]["xla_cpu_use_fusion_emitters"] = True
-    _OPTIONS["moderate"] = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
-    _OPTIONS["brief"]["xla_cpu_use_fusion_emitters"] = False
-# XLA stops at 256-bit vectors unless told, and the likelihood is twice as fast on 512.
-_OPTIONS["wide"] = _OPTIONS["tuned"] | {"xla_cpu_prefer_vector_width": 512}
+_GPU_OPTIONS: dict[str, Any] = {
+    # Our products are small, so timing several kernels for each costs more than the best one saves.
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    # Loops and branches stay on the device, where the host would wait for each test.
+    "xla_gpu_enable_command_buffer": "+WHILE,+CONDITIONAL",
+    "xla_gpu_graph_min_graph_size": 2,
+}
 
-_BRIEF, _MODERATE = 2e6, 3e7
-"""The most row evaluations for each. Brief code runs about four times slower, and moderate code a tenth slower."""
+_BRIEF = 2e6
+"""The most row evaluations for brief code, which runs about four times slower."""
 
 _effort = ContextVar("effort", default="tuned")
 
@@ -48,15 +49,14 @@ def sized_for(evaluations: float, loop: bool = False) -> Iterator[None]:
 
     The choice rests on that alone, never on what ran before, so a seed always gives the same bits.
     """
-    effort = "brief" if evaluations <= _BRIEF and not loop else "moderate" if evaluations <= _MODERATE else "tuned"
-    token = _effort.set(effort if effort in _OPTIONS and on_cpu() else "tuned")
+    token = _effort.set("brief" if evaluations <= _BRIEF and not loop and on_cpu() else "tuned")
     try:
         yield
     finally:
         _effort.reset(token)
 
 
-def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def compiled[**P, T](*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """`jax.jit` that keeps the function's type, with the named arguments static."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
@@ -67,7 +67,7 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
             given = dict(parameters.bind(*args, **kwargs).arguments)
             fixed = {name: given.pop(name) for name in static if name in given}
             # JAX takes compiler options only from the outermost `jit`.
-            outermost = is_eager(given) and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
+            outermost = is_eager(given) and not jax.config.jax_disable_jit
             effort = _effort.get() if outermost else None
             signature = Signature.of(function, fixed, given, effort)
             jitted = functools.partial(_jitted, function, fixed)
@@ -101,7 +101,7 @@ def _jitted(function: Callable[..., Any], fixed: dict[str, Any]) -> Any:
 def _lowered(traced: jax.stages.Traced, effort: str) -> Callable[[], Program]:
     """Does Python's share of the work, and returns XLA's, which can run beside other work."""
     steps, lowered = list(_steps(traced.jaxpr.jaxpr)), traced.lower()
-    options = _OPTIONS["wide" if effort == "tuned" and not needs_narrow_vectors(steps) else effort] if on_cpu() else {}
+    options = _CPU_OPTIONS[effort] if on_cpu() else _GPU_OPTIONS
     alone = may_deadlock(steps)
     return lambda: Program(_compile(lowered, options), len(steps), alone)
 

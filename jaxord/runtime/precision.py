@@ -2,15 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import jax
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def in_double_precision(function: Callable[P, T]) -> Callable[P, T]:
+def in_double_precision[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """The scope is per thread and ends with the call, so results must leave as NumPy arrays."""
 
     @functools.wraps(function)

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -59,7 +56,7 @@ def step(share: float) -> Iterator[None]:
     meter.advance(0.0)
 
 
-def tracked(items: Iterable[T], count: int = 1) -> Iterator[T]:
+def tracked[T](items: Iterable[T], count: int = 1) -> Iterator[T]:
     """The same items, each an equal step. `count` is their number, if they have no length."""
     count = len(items) if isinstance(items, Sized) else count
     for item in items:

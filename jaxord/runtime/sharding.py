@@ -1,7 +1,7 @@
 """Spreads chains or rows over a mesh of devices. XLA partitions everything that follows from them."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -10,7 +10,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxord.errors import InputError
 from jaxord.runtime.tracing import is_eager
 
-T = TypeVar("T")
 Axis = Literal["chains", "rows"]
 _AXES = ("chains", "rows")
 
@@ -35,7 +34,7 @@ def check_chains(mesh: Mesh | None, chains: int) -> None:
         raise InputError(f"{chains} chains do not divide among {devices} devices; use a multiple of {devices}.")
 
 
-def distribute(mesh: Mesh | None, axis: Axis, tree: T) -> T:
+def distribute[T](mesh: Mesh | None, axis: Axis, tree: T) -> T:
     """Splits the first axis of every array among the devices along `axis`, if the mesh has it."""
     if mesh is None:
         return tree
@@ -45,7 +44,7 @@ def distribute(mesh: Mesh | None, axis: Axis, tree: T) -> T:
     return placed
 
 
-def on_each_device(mesh: Mesh | None, function: Callable[[Any], T], rows: Any) -> T:
+def on_each_device[T](mesh: Mesh | None, function: Callable[[Any], T], rows: Any) -> T:
     """`function` of the rows that each device holds, on a new first axis.
 
     It is for loops over blocks of rows, for which XLA would otherwise copy all rows to every device.

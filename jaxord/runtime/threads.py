@@ -6,21 +6,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
 from itertools import chain, islice
-from typing import TypeVar
 
 import jax
 
 from jaxord.runtime.devices import usable_cores
 from jaxord.runtime.rehearsal import is_rehearsal
 
-Item = TypeVar("Item")
-T = TypeVar("T")
-
 # JAX keeps these per thread, and they change results.
 _SETTINGS = ("enable_x64", "default_device", "threefry_partitionable", "default_prng_impl")
 
 
-def on_all_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+def on_all_cores[Item, T](function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
     """The results in order, under the caller's JAX settings. Items are made only a little ahead of their use."""
     cores = usable_cores()
     remaining = iter(items)
@@ -40,14 +36,14 @@ def on_all_cores(function: Callable[[Item], T], items: Iterable[Item]) -> Iterat
         pool.shutdown(cancel_futures=True)
 
 
-def in_background(function: Callable[[Item], object], item: Item) -> None:
+def in_background[Item](function: Callable[[Item], object], item: Item) -> None:
     """For work that only saves time later, so its errors are dropped."""
     pool = ThreadPoolExecutor(1)
     pool.submit(_with_present_settings(function), item)
     pool.shutdown(wait=False)
 
 
-def _with_present_settings(function: Callable[[Item], T]) -> Callable[[Item], T]:
+def _with_present_settings[Item, T](function: Callable[[Item], T]) -> Callable[[Item], T]:
     settings = {name: getattr(jax.config, f"jax_{name}") for name in _SETTINGS}
 
     def work(item: Item) -> T:

@@ -2,15 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, dataclass_transform
+from typing import Any, cast, dataclass_transform
 
 import jax
 import numpy as np
 from jax.tree_util import Partial
 
 from jaxord.errors import InputError
-
-T = TypeVar("T")
 
 
 def is_concrete(*trees: object) -> bool:
@@ -24,7 +22,7 @@ def is_eager(*trees: object) -> bool:
     return is_concrete(trees, jax.device_put(0))
 
 
-def branch(condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+def branch[T](condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
     """`lax.cond`, except that a known condition leaves the other branch uncompiled."""
     if is_concrete(condition):
         return if_true() if condition else if_false()
@@ -33,7 +31,7 @@ def branch(condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) 
     return cast(T, replace_if(~condition, lambda _: if_false(), replace_if(condition, lambda _: if_true(), blank)))
 
 
-def replace_if(condition: Any, function: Callable[[T], T], value: T) -> T:
+def replace_if[T](condition: Any, function: Callable[[T], T], value: T) -> T:
     """`function(value)` or `value`. Unlike `lax.cond`, it is skipped under `vmap` too when no member needs it."""
     result: T = jax.lax.while_loop(
         lambda state: state[0], lambda state: (~state[0], function(state[1])), (condition, value)
@@ -41,7 +39,7 @@ def replace_if(condition: Any, function: Callable[[T], T], value: T) -> T:
     return result
 
 
-def repeat_while(condition: Callable[[T], Any], body: Callable[[T], T], state: T) -> T:
+def repeat_while[T](condition: Callable[[T], Any], body: Callable[[T], T], state: T) -> T:
     """`lax.while_loop`, except that it is a Python loop over compiled pieces when it can be."""
     while is_eager(state):
         if not condition(state):
@@ -50,7 +48,7 @@ def repeat_while(condition: Callable[[T], Any], body: Callable[[T], T], state: T
     return jax.lax.while_loop(condition, body, state)
 
 
-def sum_by_scan(function: Callable[[Any], T], items: Any) -> T:
+def sum_by_scan[T](function: Callable[[Any], T], items: Any) -> T:
     """Adds up `function` over the leading axis of `items`, one at a time, so memory does not grow with it."""
     function = jax.jit(function)  # traced once, for its shape and for the loop
     zero = jax.tree.map(jax.numpy.zeros_like, jax.eval_shape(function, jax.tree.map(lambda a: a[0], items)))
@@ -90,7 +88,7 @@ def to_host(values: Any) -> Any:
     return jax.tree.map(_gathered, values) if is_concrete(values) else values
 
 
-def to_device(values: T) -> T:
+def to_device[T](values: T) -> T:
     """Moves a tree's NumPy arrays once, and not with every call. The others stay on the devices that they are on."""
     moved: T = jax.tree.map(lambda a: a if isinstance(a, jax.Array) else jax.device_put(a), values)
     return moved
@@ -114,19 +112,19 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
-def evolve(node: T, **changes: Any) -> T:
+def evolve[T](node: T, **changes: Any) -> T:
     """A copy of a `pytree` with some fields changed, without the checks of its constructor."""
     return _assemble(type(node), vars(node) | changes)
 
 
-def _assemble(cls: type[T], values: dict[str, Any]) -> T:
+def _assemble[T](cls: type[T], values: dict[str, Any]) -> T:
     node = object.__new__(cls)
     vars(node).update(values)
     return node
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """A frozen dataclass that JAX can rebuild from placeholders, so its constructor may check input."""
     cls = dataclasses.dataclass(frozen=True, eq=False, init="__init__" not in vars(cls))(cls)
     fields = dataclasses.fields(cast(Any, cls))
@@ -138,3 +136,9 @@ def pytree(cls: type[T]) -> type[T]:
         lambda fixed, leaves: _assemble(cls, dict(zip(meta + data, (*fixed, *leaves), strict=True))),
     )
     return cls
+
+
+def computed_once[T](values: T) -> T:
+    """The same arrays, in memory. XLA would otherwise compute them again inside each loop that reads them."""
+    kept: T = jax.lax.optimization_barrier(values)
+    return kept

@@ -91,7 +91,7 @@ def whole_units(unit: Any, factors: Sequence[Any]) -> list[UnitBlock]:
             size = padded_size(max(int(lengths[tier].max()), min(len(rows), usual)))
             rows, ends, cuts = rows[np.argsort(unit[rows], kind="stable")], np.cumsum(lengths[tier]), [0]
             while cuts[-1] < len(rows):
-                cuts.append(ends[np.searchsorted(ends, cuts[-1] + size, "right") - 1])
+                cuts.append(int(ends[np.searchsorted(ends, cuts[-1] + size, "right") - 1]))
             parts = np.split(rows, cuts[1:-1])
             counts = [padded_size(max(len(np.unique(codes[part])) for part in parts)) for codes in (unit, *factors)]
             blocks += [UnitBlock(part, size, counts) for part in parts]

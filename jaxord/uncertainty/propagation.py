@@ -150,7 +150,7 @@ class Resampled(Draws):
         return np.concatenate([propagated[..., :1], super().summarize(propagated[..., 1:], scale, prob)[..., 1:]], -1)
 
     def for_simulation(self, count: int) -> Floats:
-        return np.tile(self.points[0], (count, 1))
+        return np.repeat(self.points[:1], count, axis=0)
 
     def _tail_share(self, share: float) -> float:
         """The expanded percentile (Hesterberg, 2015): it lies as far out as a t's quantile does beside a normal's.

@@ -95,7 +95,7 @@ def test_compiler_options_leave_elementary_functions_right(job, dtype):
     x = np.linspace(0.02, 0.98, 1000).astype(dtype)
     with sized_for(*job):
         results = compiled()(lambda x: [getattr(jnp, name)(x) for name in names])(x)
-        # Some versions get it wrong on wide vectors, so it has to be found however deep it lies.
+        # XLA has had it wrong on wide vectors.
         angles = compiled()(lambda x: jax.lax.map(jax.jit(jnp.arctan), x.reshape(2, -1)))(x)
     np.testing.assert_allclose(results, [getattr(np, name)(x) for name in names], rtol=TOLERANCE[dtype])
     np.testing.assert_allclose(angles.ravel(), np.arctan(x), rtol=TOLERANCE[dtype])

@@ -18,10 +18,9 @@ from jaxord.distributions.families.base import (
     speeds,
 )
 from jaxord.distributions.links import Link
-from jaxord.distributions.logarithms import log1p
 from jaxord.distributions.numerics import vectorized
 from jaxord.errors import InputError
-from jaxord.runtime.workarounds import computed_once
+from jaxord.runtime.tracing import computed_once
 
 
 class Adjacent:
@@ -96,7 +95,7 @@ def _normalized(log_odds: Array, level: Array) -> tuple[Array, Array]:
     ratios = running_sums(jnp.where(lower, log_odds, 0), reverse=True) - running_sums(jnp.where(lower, 0, log_odds))
     most = jax.lax.stop_gradient(ratios.max(-1))
     others = row_sums(jnp.where(index == level[..., None], 0, jnp.exp(ratios - most[..., None])))
-    log_prob = -most - log1p(others + jnp.expm1(-most))
+    log_prob = -most - jnp.log1p(others + jnp.expm1(-most))
     return log_prob, ratios + log_prob[..., None]
 
 

@@ -17,7 +17,7 @@ from jaxord.distributions.families.base import (
 )
 from jaxord.distributions.links import Link
 from jaxord.distributions.numerics import vectorized
-from jaxord.runtime.workarounds import computed_once
+from jaxord.runtime.tracing import computed_once
 
 _FEW_CUTS = 12
 

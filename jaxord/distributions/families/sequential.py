@@ -17,8 +17,7 @@ from jaxord.distributions.families.base import (
 )
 from jaxord.distributions.links import Link
 from jaxord.distributions.numerics import vectorized
-from jaxord.runtime.tracing import sum_by_scan
-from jaxord.runtime.workarounds import computed_once
+from jaxord.runtime.tracing import computed_once, sum_by_scan
 
 
 class Sequential:

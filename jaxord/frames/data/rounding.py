@@ -28,7 +28,7 @@ def nearest_level(values: Floats, levels: Any) -> NDArray[np.intp]:
     ordered = levels[order]
     nearest = np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values)
     near = np.abs(values - ordered[nearest]) <= 1e-6 * np.diff(ordered).min(initial=1)
-    return np.where(near, order[nearest], -1)
+    return np.asarray(np.where(near, order[nearest], -1))
 
 
 def _as_decimals(distinct: Floats) -> Floats:

@@ -27,8 +27,7 @@ from jaxord.inference.mixed.modes import no_effects
 from jaxord.inference.posterior import Gaussian, Posterior, approximate
 from jaxord.inference.prior_density import log_prior_parts, log_sd_prior
 from jaxord.runtime.compilation import compiled, sized_for
-from jaxord.runtime.tracing import evolve, is_concrete
-from jaxord.runtime.workarounds import computed_once
+from jaxord.runtime.tracing import computed_once, evolve, is_concrete
 
 
 class AugmentedState(NamedTuple):

@@ -1,6 +1,6 @@
 """The probability of a whole unit's rows, with the effects that belong to it alone integrated out."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +20,8 @@ from jaxord.inference.mixed.modes import (
     no_effects,
 )
 from jaxord.inference.mixed.quadrature import default_nodes, integrate_groups
-from jaxord.runtime.tracing import pytree, static
-from jaxord.runtime.workarounds import computed_once
+from jaxord.runtime.tracing import computed_once, pytree, static
 
-T = TypeVar("T")
 _NESTED_NODES = 7
 
 
@@ -61,7 +59,7 @@ def _given_the_rest(problem: Problem, params: Params, own: tuple[int, ...]) -> t
     return inner, fixed._replace(coef=params.coef[:0], thresholds=params.thresholds - centre)
 
 
-def _rounded(tree: T, dtype: str) -> T:
+def _rounded[T](tree: T, dtype: str) -> T:
     rounded: T = jax.tree.map(lambda a: a.astype(dtype) if jnp.result_type(a).kind == "f" else a, tree)
     return rounded
 
