@@ -164,7 +164,8 @@ class Fit(Described):
     @property
     def integration(self) -> str:
         """How `mle` integrated the random effects out."""
-        return integration_fact(self.frame, self._maximized("integration").nodes)
+        run = self._maximized("integration")
+        return integration_fact(self.frame, run.nodes, run.loglik_error)
 
     @property
     def aic(self) -> float:

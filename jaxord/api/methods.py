@@ -14,7 +14,6 @@ from jaxord.fitting.maximum_likelihood import maximize, refuse_survey
 from jaxord.fitting.sampling import check_size, sample
 from jaxord.frames import ModelFrame
 from jaxord.frames.formulas.r_words import unknown_arguments
-from jaxord.frames.grouping import largest_and_coupled
 from jaxord.runtime.blas import blas_for
 from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.seeds import as_key
@@ -42,8 +41,7 @@ def fit_frame(
     require_choice("method", method, _OPTIONS)
     if unknown := options.keys() - set(_OPTIONS[method]):
         raise unknown_arguments(method, "option", sorted(unknown), _OPTIONS[method])
-    coupled = largest_and_coupled(frame.groupings)[1]
-    with blas_for(max(frame.problem.num_params, coupled)):
+    with blas_for(frame.problem.num_params):
         if method == "mle":
             return Fit(frame, *maximize(frame, _with_choice_of_penalty(frame, options), mesh))
 

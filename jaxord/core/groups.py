@@ -1,8 +1,8 @@
 """Grouping factors: which rows share a random effect, and which of its terms may correlate."""
 
 from collections.abc import Sequence
-from itertools import combinations, pairwise
-from typing import Any, NamedTuple
+from itertools import combinations, pairwise, permutations
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -14,6 +14,12 @@ _FEW_HELD = 100
 """With 30 groups to a site and a rare outcome, Laplace for the sites still put the log-likelihood 0.16 too low."""
 _LARGE_GROUP = 50
 """Units for each term."""
+_FEW_COUPLED, _QUICK_DENSE_WORK = 32, 3e8
+"""A dense matrix serves this many effects at any size of data; and more, while it takes this few multiplications."""
+
+Nesting = tuple[tuple[int, int], ...]
+"""Pairs of factors: each group of the first lies within one of the second."""
+Solver = Literal["nested", "dense", "iterative"]
 
 
 class Groups(NamedTuple):
@@ -69,14 +75,43 @@ def are_large(codes: Any, weights: Any, terms: int) -> bool:
     return bool(np.quantile(units[units > 0], 0.1) >= _LARGE_GROUP * terms)
 
 
-def inner_factors(factors: Sequence[Factor], codes: Sequence[Any] = ()) -> tuple[int, ...]:
-    """`Problem.inner`. Only codes that are known can show one factor to hold another."""
+def nesting_of(factors: Sequence[Factor], codes: Sequence[Any]) -> Nesting:
+    """Only codes that are known can show one factor to hold another."""
+    if not is_concrete(codes):
+        return ()
+    pairs = [(a, b) for a, b in permutations(range(len(factors)), 2) if (factors[a].size, b) > (factors[b].size, a)]
+    return tuple((a, b) for a, b in pairs if lies_within(*to_host((codes[a], codes[b]))))
+
+
+def inner_factors(factors: Sequence[Factor], nesting: Nesting) -> tuple[int, ...]:
+    """`Problem.inner`."""
     if not factors:
         return ()
-    first = int(np.argmax([factor.size * factor.terms for factor in factors]))
-    few = [f for f, each in enumerate(factors) if f != first and factors[first].size < _FEW_HELD * each.size]
-    holders = [f for f in few if codes and is_concrete(codes) and lies_within(*to_host((codes[first], codes[f])))]
+    lowest = [f for f in range(len(factors)) if all(f != outer for _, outer in nesting)]
+    first = max(lowest, key=lambda f: factors[f].size * factors[f].terms)
+    holders = [f for a, f in nesting if a == first and factors[first].size < _FEW_HELD * factors[f].size]
     return (first, max(holders, key=lambda f: factors[f].size)) if holders else (first,)
+
+
+def ladders(nesting: Nesting, which: Sequence[int]) -> list[list[int]]:
+    """These factors, in runs where each lies within the next."""
+    found: list[list[int]] = []
+    for f in sorted(which, key=lambda f: sum(outer == f for _, outer in nesting)):
+        if ladder := next((each for each in found if (each[-1], f) in nesting), None):
+            ladder.append(f)
+        else:
+            found.append([f])
+    return found
+
+
+def solver_for(factors: Sequence[Factor], nesting: Nesting) -> Solver:
+    """`Problem.solver`."""
+    if len(ladders(nesting, range(len(factors)))) <= 1:
+        return "nested"
+    effects = [factor.size * factor.terms for factor in factors]
+    inner = effects.pop(inner_factors(factors, nesting)[0])
+    coupled = sum(effects)
+    return "dense" if coupled <= _FEW_COUPLED or (inner + coupled) * coupled**2 <= _QUICK_DENSE_WORK else "iterative"
 
 
 def lies_within(inner: Any, outer: Any) -> bool:

@@ -13,7 +13,7 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from jaxord.core.groups import Factor, Groups, are_large, inner_factors, split
+from jaxord.core.groups import Factor, Groups, Nesting, Solver, are_large, inner_factors, nesting_of, solver_for, split
 from jaxord.core.layout import Layout, layout_of
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
@@ -66,8 +66,11 @@ class Problem:
     """Whether there are both an offset and scale terms: the offset then fixes where the scale is 1."""
     prior_only: bool = static()
     factors: tuple[Factor, ...] = static()
+    nesting: Nesting = static()
     inner: tuple[int, ...] = static()
-    """The factor with the most effects; then any other whose groups each hold just a few of its groups."""
+    """The largest factor that holds no other; then any whose groups each hold just a few of its groups."""
+    solver: Solver = static()
+    """For the effects' precision (`inference/mixed/precision/`)."""
     mesh: Mesh | None = static()
 
     def __init__(
@@ -95,8 +98,7 @@ class Problem:
         vars(self).update(
             rows=rows,
             spare=None,
-            factors=factors,
-            inner=inner_factors(factors, rows.codes),
+            **_structure(factors, nesting_of(factors, rows.codes)),
             num_levels=int(num_levels),
             family=family,
             link=link,
@@ -237,7 +239,8 @@ class Problem:
         codes, designs = (tuple(each[f] for f in which) for each in (self.rows.codes, self.rows.designs))
         rows = self.rows._replace(codes=codes, designs=designs, scale_design=self.rows.scale_design if which else None)
         factors = tuple(self.factors[f] for f in which)
-        return evolve(self, rows=rows, factors=factors, inner=inner_factors(factors))
+        nesting = tuple((which.index(a), which.index(b)) for a, b in self.nesting if a in which and b in which)
+        return evolve(self, rows=rows, **_structure(factors, nesting))
 
     def with_typical_rows(self) -> "Problem":
         """Judged column by column, unless they are known already. The default priors rest on them."""
@@ -318,6 +321,11 @@ def _check_sampled_units(weights: np.ndarray) -> None:
         raise InputError(
             f"The weights add up to {units:.3g} units, and a sampler's limit in {weights.dtype} is {most:.0e}. {remedy}"
         )
+
+
+def _structure(factors: tuple[Factor, ...], nesting: Nesting) -> dict[str, Any]:
+    inner, solver = inner_factors(factors, nesting), solver_for(factors, nesting)
+    return {"factors": factors, "nesting": nesting, "inner": inner, "solver": solver}
 
 
 def _factor(groups: Groups, rows: Rows, f: int) -> Factor:

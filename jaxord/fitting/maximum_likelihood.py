@@ -43,6 +43,8 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
     if solution.status == Status.BOUNDARY:
         estimability.warn_of_boundary(frame, solution.params)
     run = Maximized(float(solution.loglik), int(solution.iterations), int(solution.nodes), bool(priors))
+    if solution.probe_errors is not None:
+        run = replace(run, loglik_error=float(solution.probe_errors[1]))
     if frame.survey is not None:
         uncertainty, errors = design_errors(frame, frame.survey, solution.params.flatten(), Settings.of(run))
         return uncertainty, replace(run, errors=errors)

@@ -33,6 +33,8 @@ class Maximized:
     penalized: bool = False
     errors: str | None = None
     """In words, if they are not from the observed information."""
+    loglik_error: float = 0.0
+    """Its standard error, if a determinant was estimated from random probes."""
 
     @property
     def stats(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from jaxord.frames.data.table import require_columns, rows_of
 from jaxord.frames.design import Design, Matrix
 from jaxord.frames.formulas.expressions import Reading
 from jaxord.frames.formulas.parsing import RandomTerm
-from jaxord.frames.validation.limits import MAX_COUPLED_EFFECTS, MAX_DESIGN_CELLS, MAX_RANDOM_TERMS
+from jaxord.frames.validation.limits import MAX_RANDOM_TERMS
 
 _AS_TYPED = Reading()
 
@@ -98,20 +98,7 @@ def build_groupings(terms: Sequence[RandomTerm], frame: pd.DataFrame, reading: R
     by_factor: dict[frozenset[str], list[RandomTerm]] = {}
     for term in terms:
         by_factor.setdefault(frozenset(term.group), []).append(term)
-    groupings = tuple(Grouping.build(mine[0].group, frame, mine, reading) for mine in by_factor.values())
-    largest, coupled = largest_and_coupled(groupings)
-    if coupled > MAX_COUPLED_EFFECTS or coupled * largest > MAX_DESIGN_CELLS // 4:
-        raise InputError(
-            f"The largest grouping factor has {largest:,} effects and the others {coupled:,}. The limits are "
-            f"{MAX_COUPLED_EFFECTS:,} for the others, and {MAX_DESIGN_CELLS // 4:,} for the product."
-        )
-    return groupings
-
-
-def largest_and_coupled(groupings: Sequence[Grouping]) -> tuple[int, int]:
-    """The effects of the largest factor, and those of all the others, which share a dense matrix."""
-    *rest, largest = sorted([0, *(len(each.cells) * len(each.terms) for each in groupings)])
-    return largest, sum(rest)
+    return tuple(Grouping.build(mine[0].group, frame, mine, reading) for mine in by_factor.values())
 
 
 def _positions(columns: Sequence[str], labels: Sequence[list[Any]], frame: pd.DataFrame) -> pd.MultiIndex:

@@ -12,7 +12,7 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem, check_problem, for_sampling
 from jaxord.errors import InputError
 from jaxord.gibbs.collapsed.kernel import Blocked, blocked_unpadded
-from jaxord.inference.mixed.modes import group_scores
+from jaxord.inference.mixed.by_group import group_scores
 from jaxord.inference.posterior import Posterior
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.tracing import as_array, as_data, evolve, pytree, static

@@ -91,7 +91,7 @@ def _normal_draws(problem: Problem, basis: Basis, z: Array) -> tuple[Params, Arr
     def log_prior(coefficients: Array) -> Array:
         return log_prior_parts(problem, basis, standard(coefficients))[0]
 
-    _, gradient, hessian = Expansion.of(log_prior, jnp.zeros(z.shape[-1], z.dtype))
+    _, gradient, hessian, _ = Expansion.of(log_prior, jnp.zeros(z.shape[-1], z.dtype))
     root = jnp.linalg.cholesky(-hessian)
     values = cho_solve((root, True), gradient) + z @ solve_triangular(root, jnp.eye(len(root)), lower=True)
     # Priors of very unequal widths on correlated predictors cancel most of the digits of a pivot.

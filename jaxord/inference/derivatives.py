@@ -7,7 +7,7 @@ Everything below is the chain rule for that.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,9 +33,12 @@ class Expansion(NamedTuple):
     value: Array
     gradient: Array
     hessian: Array
+    memory: Any = None
+    """What the function wants back at the next point of a climb."""
 
     def plus(self, other: "Expansion", weight: Array | float = 1.0) -> "Expansion":
-        return Expansion(*(mine + weight * theirs for mine, theirs in zip(self, other, strict=True)))
+        value, gradient, hessian = (mine + weight * theirs for mine, theirs in zip(self[:3], other[:3], strict=True))
+        return Expansion(value, gradient, hessian, self.memory)
 
     def narrowed(self, problem: Problem) -> "Expansion":
         """In the free parameters."""

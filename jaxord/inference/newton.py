@@ -5,7 +5,7 @@ eigenvalues are replaced by their sizes (Nocedal and Wright, Numerical Optimizat
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,8 @@ from jaxord.inference.derivatives import Expansion
 from jaxord.runtime.tracing import replace_if
 
 MAX_ITERATIONS = 200
+_NEAR_GAIN, _PATIENCE = 1e-4, 12
+"""A hundredth of a standard error from the top; and the steps after which a climb that is not there counts as slow."""
 _ROUGHNESS = 0.5
 """What a gradient that is off by one standard error can cost in the value."""
 
@@ -40,18 +42,20 @@ class Ascent(NamedTuple):
 
 
 def maximize(
-    expand: Callable[[Array], Expansion],
+    expand: Callable[..., Expansion],
     start: Array,
     size: Array,
     max_iterations: int = MAX_ITERATIONS,
     exact: bool = True,
     unit: Array | float = 1.0,
     rough: bool = False,
+    memory: Any = None,
 ) -> Ascent:
     """Climbs from `start`. `size` is the scale of the objective: the number of units.
 
     Unless `exact`, it stops about a hundredth of a standard error from the top, where one unit weighs `unit`.
     `rough` says that the value and the gradient each have a small error of their own, as from quadrature.
+    With a first `memory`, `expand` also gets its latest one, whose field `careful` says if a rough Hessian won't do.
     """
     eps = epsilon(start)
 
@@ -62,12 +66,17 @@ def maximize(
         if not exact:
             # While a remote row is being passed, the gain is small too, but it falls only by e at each step.
             gain = state.expansion.gradient @ state.step / unit
-            done = (state.iterations > 0) & (gain < 1e-4) & ((gain < state.last_gain / unit / 10) | (gain < eps))
+            done = (state.iterations > 0) & (gain < _NEAR_GAIN) & ((gain < state.last_gain / unit / 10) | (gain < eps))
         return ~(done | started_badly) & (state.iterations < max_iterations)
+
+    def recalled(state: Ascent) -> Any:
+        near = (state.expansion.gradient @ state.step < _NEAR_GAIN * unit) | (state.level_steps > 0)
+        careful = (near & (state.iterations > 0)) | (state.iterations >= _PATIENCE)
+        return state.expansion.memory._replace(careful=careful)
 
     def climb(state: Ascent) -> Ascent:
         position = state.position + state.length * state.step
-        trial = expand(position)
+        trial = expand(position) if memory is None else expand(position, recalled(state))
         rounding = 16 * eps * (size + jnp.abs(trial.value))
         better = trial.value >= state.expansion.value - rounding
         if rough:
@@ -82,18 +91,20 @@ def maximize(
         length = jnp.minimum(1, (4 + jnp.abs(position).max()) / jnp.abs(step).max())
         count, last_gain = state.iterations + 1, state.expansion.gradient @ state.step
         moved = Ascent(position, trial, step, root, concave, length, level * (state.level_steps + 1), count, last_gain)
-        stayed = state._replace(length=state.length / 2, iterations=count)
+        kept = state.expansion._replace(memory=trial.memory)
+        stayed = state._replace(expansion=kept, length=state.length / 2, iterations=count)
         chosen: Ascent = jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
         return chosen
 
     # The first pass takes a step of zero, so that `expand` is compiled once.
     vector, matrix = jnp.zeros_like(start), jnp.zeros((start.size,) * 2, start.dtype)
-    unknown = Expansion(jnp.full((), -jnp.inf, start.dtype), vector, matrix)
+    unknown = Expansion(jnp.full((), -jnp.inf, start.dtype), vector, matrix, memory)
     zero = jnp.zeros((), jnp.int32)
     first = Ascent(
         start, unknown, vector, matrix, jnp.asarray(False), jnp.ones((), start.dtype), zero, zero, vector.sum()
     )
-    return jax.lax.while_loop(unfinished, climb, first)
+    end = jax.lax.while_loop(unfinished, climb, first)
+    return end._replace(expansion=end.expansion._replace(memory=None))
 
 
 def factor_information(information: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """The posterior that all three samplers share, and its normal approximation."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -121,12 +121,16 @@ def approximate(problem: Problem, search: bool = False) -> tuple[Posterior, Gaus
 
 def approximate_by(
     problem: Problem,
-    expand_data: Callable[[Problem, Array], Expansion],
+    expand_data: Callable[..., Expansion],
     search: bool,
     log_extra_prior: Callable[[Problem, Basis, Params, Array], Array | float] = lambda *_: 0.0,
     rough: bool = False,
+    memory: Any = None,
 ) -> tuple[Posterior, Gaussian, Peaks | None]:
-    """`approximate` for any likelihood. Parameters after the fixed ones must be unconstrained. `rough` is Newton's."""
+    """`approximate` for any likelihood. Parameters after the fixed ones must be unconstrained.
+
+    `rough` and `memory` are Newton's.
+    """
     problem, basis = standardize(with_default_thresholds(problem), constant_first=True)
     counts, null = problem.level_counts(), starting_point(problem)
     if problem.prior_only:
@@ -138,14 +142,14 @@ def approximate_by(
     def log_prior(free: Array) -> Array:
         return log_fixed_prior(free) + log_extra_prior(problem, basis, *problem.unpack(free))
 
-    def expand(free: Array) -> Expansion:
-        total = expand_data(problem, free).plus(Expansion.of(log_prior, free))
+    def expand(free: Array, *recalled: Any) -> Expansion:
+        total = expand_data(problem, free, *recalled).plus(Expansion.of(log_prior, free))
         # The barrier is the Jacobian of the log gaps, so this is the mode in the sampler's coordinates.
         return total.plus(expand_barrier(problem, problem.unpack(free)[0])) if problem.ordered else total
 
     def climb(fixed: Array) -> Ascent:
         start = jnp.pad(fixed, (0, problem.num_params - problem.num_fixed))
-        return maximize(expand, start, counts.sum(), exact=False, rough=rough)
+        return maximize(expand, start, counts.sum(), exact=False, rough=rough, memory=memory)
 
     if not search:
         coordinates = _coordinates_at(problem, counts, mode := climb(null))

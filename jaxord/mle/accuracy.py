@@ -15,8 +15,9 @@ from jax import Array
 from jaxord.core.covariance import roots_from_entries, with_effects
 from jaxord.core.likelihood import random_parts
 from jaxord.core.problem import Problem
+from jaxord.inference.mixed.by_group import no_effects
 from jaxord.inference.mixed.marginal import expand_marginal, log_marginals
-from jaxord.inference.mixed.modes import find_modes, no_effects
+from jaxord.inference.mixed.modes import find_modes
 from jaxord.inference.mixed.quadrature import finer_nodes, is_fine, outer_nodes
 from jaxord.mle.objective import Objective
 from jaxord.runtime.compilation import compiled

@@ -15,8 +15,9 @@ from jaxord.distributions.links import LINKS
 from jaxord.distributions.numerics import epsilon
 from jaxord.inference.basis import Basis, standardize
 from jaxord.inference.derivatives import Expansion, expand_likelihood
+from jaxord.inference.mixed.hessian import Memory, first_memory
 from jaxord.inference.mixed.marginal import expand_marginal
-from jaxord.inference.mixed.quadrature import is_fine
+from jaxord.inference.mixed.quadrature import is_rough
 from jaxord.inference.newton import Ascent, maximize
 from jaxord.inference.ordering import expand_barrier
 from jaxord.inference.posterior import starting_point
@@ -101,20 +102,22 @@ class Objective:
         unit = jax.lax.stop_gradient(weights.sum() / (weights > 0).sum())
         return unit * jnp.geomspace(0.1, epsilon(weights) ** 0.6, 6, dtype=weights.dtype)
 
-    def expand(self, free: Array, barrier: Array, order: int = 1) -> Expansion:
+    def expand(self, free: Array, barrier: Array, order: int = 1, memory: Memory | None = None) -> Expansion:
         problem, vacancies = self.problem, self.vacancies
         point = self.at_limit(free)
         if problem.factors:
             to_roots = functools.partial(roots_from_entries, problem.factors)
-            total = expand_marginal(problem, point, to_roots, self.nodes, order)
+            total = expand_marginal(problem, point, to_roots, self.nodes, order, memory)
         else:
             total = expand_likelihood(problem, point)
+        memory = total.memory
         if problem.can_cross:
             params = problem.unpack(point)[0]
             total = total.plus(
                 expand_barrier(problem, params if vacancies is None else vacancies.opened(params)), barrier
             )
         total = held_still(problem, total) if vacancies is None else vacancies.pulled_back(problem, free, total)
+        total = total._replace(memory=memory)
         return total.plus(Expansion.of(self.penalty, free)) if self.penalized else total
 
     def highest(self, max_iterations: int, search: bool) -> Ascent:
@@ -142,14 +145,14 @@ class Objective:
     ) -> Ascent:
         """Where Newton ended, with a leading axis over the barrier's weights; one, if no curves can cross."""
 
-        rough = is_fine(self.problem, self.nodes)
+        rough, first = is_rough(self.problem, self.nodes), first_memory(self.problem, self.nodes)
 
         def under(start: Array, barrier: Array) -> tuple[Array, Ascent]:
-            def expand(free: Array) -> Expansion:
-                total = self.expand(free, barrier)
+            def expand(free: Array, memory: Memory | None = None) -> Expansion:
+                total = self.expand(free, barrier, memory=memory)
                 return total if extra is None else total.plus(Expansion.of(extra, free))
 
-            end = maximize(expand, start, self.problem.weights.sum(), max_iterations, exact, rough=rough)
+            end = maximize(expand, start, self.problem.weights.sum(), max_iterations, exact, rough=rough, memory=first)
             return end.position, end
 
         barriers = self.barrier_weights()

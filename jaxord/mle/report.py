@@ -10,8 +10,11 @@ from jax import Array
 
 from jaxord.core.covariance import with_effects
 from jaxord.core.params import Params
-from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes_and_spread, no_effects
+from jaxord.inference.mixed.by_group import no_effects
+from jaxord.inference.mixed.modes import expand_effects, find_modes_and_spread
+from jaxord.inference.mixed.precision import Precision
 from jaxord.inference.mixed.quadrature import group_log_joint, is_fine, likelihood_gap
+from jaxord.mle.determinant import Probed, examine
 from jaxord.mle.objective import Objective
 
 
@@ -22,6 +25,7 @@ class Report(NamedTuple):
     """Of each effect's conditional covariance."""
     gap: Array | float = np.nan
     """`likelihood_gap`, for a fine rule."""
+    probed: Probed | None = None
 
 
 def report(objective: Objective, optimum: Array) -> Report:
@@ -31,15 +35,19 @@ def report(objective: Objective, optimum: Array) -> Report:
 
     params, roots = objective.unpack(optimum)
     modes, spread = find_modes_and_spread(problem, params, roots, no_effects(problem))
-    precision = Precision.of(problem, roots, expand_effects(problem, params, roots, modes)[2])
+    curvature = expand_effects(problem, params, roots, modes)[2]
+    precision = Precision.of(problem, roots, curvature)
 
     def to_user(free: Array) -> Params:
         params, roots = objective.unpack(free)
         step = precision.solve(problem, expand_effects(problem, params, roots, modes)[1])
         return basis.mixed_to_user(problem, with_effects(params, roots, jax.tree.map(jnp.add, modes, step)), roots)
 
-    parts = zip(basis.effect_maps(problem, params), roots, precision.covariances(problem), strict=True)
-    found = Report(to_user, tuple(matrix @ root @ jnp.linalg.cholesky(cov) for matrix, root, cov in parts))
+    covariances, probed = examine(objective, optimum, curvature)
+    parts = zip(basis.effect_maps(problem, params), roots, covariances, strict=True)
+    found = Report(
+        to_user, tuple(matrix @ root @ jnp.linalg.cholesky(cov) for matrix, root, cov in parts), probed=probed
+    )
     if not is_fine(problem, objective.nodes):
         return found
     log_joint = group_log_joint(*jax.lax.stop_gradient((problem, params, roots[0])))

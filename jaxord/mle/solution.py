@@ -60,6 +60,8 @@ class Solution(NamedTuple):
             root.
         nodes: for each term of the factor with the most effects.
         integration_error: in standard errors: how far finer rules would move the estimate. NaN if it was not measured.
+        probe_errors: if a log determinant was estimated from random probes: the error that this leaves in the estimate,
+            in standard errors, and that in `loglik`.
     """
 
     params: Params
@@ -73,6 +75,7 @@ class Solution(NamedTuple):
     effect_roots: tuple[Array, ...] = ()
     nodes: Any = 1
     integration_error: Any = np.nan
+    probe_errors: Array | None = None
 
 
 class _How(NamedTuple):
@@ -165,6 +168,8 @@ def _refined(problem: Problem, solution: Solution, nodes: int, how: _How) -> Sol
             errors = to_host(
                 integration_errors(problem, nodes, how.sparse, solution.search.position, solution.search.root)
             )
+        if solution.probe_errors is not None:
+            errors = errors._replace(in_all=errors.in_all + to_host(solution.probe_errors)[0])
         solution = solution._replace(integration_error=errors.in_all)
         hopeless = errors.in_all - errors.of_quadrature > 2 * TOLERABLE
         if errors.of_quadrature <= NEGLIGIBLE or hopeless or nodes == more_nodes(problem, nodes):
@@ -195,7 +200,7 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
 
     information_root = factor_information(-optimum.expansion.hessian)[0]
     identity = jnp.eye(problem.num_free, dtype=information_root.dtype)
-    to_user, cov_roots, gap = report(objective, optimum.position)
+    to_user, cov_roots, gap, probed = report(objective, optimum.position)
     params, along = jax.linearize(to_user, optimum.position)
     if how.sparse and problem.ordered and not problem.can_cross:
         # Rounding must not swap the two thresholds that meet at an empty level.
@@ -203,6 +208,10 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
         params = params._replace(thresholds=params.thresholds + disorder)
     directions = solve_triangular(information_root, identity, lower=True)
     search = Search(optimum.position, params._replace(effects=()), loglik, directions.T, jnp.asarray(gap, loglik.dtype))
+    probe_errors = None
+    if probed is not None:
+        shift, gain, probe_errors = probed.correction(directions)
+        params, loglik = jax.tree.map(jnp.add, params, along(shift)), loglik + gain
     moves = jax.vmap(along)(directions)
     root = moves.flatten().T
     effect_roots = tuple(
@@ -213,7 +222,8 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
     mark = jnp.where(converged, 1, jnp.nan).astype(root.dtype)
     params, loglik, root, effect_roots = jax.tree.map(lambda a: a * mark, (params, loglik, root, effect_roots))
     iterations = optimum.iterations.astype(jnp.int32)
-    return Solution(params, loglik, root @ root.T, root, converged, status, iterations, search, effect_roots, nodes)
+    found = Solution(params, loglik, root @ root.T, root, converged, status, iterations, search, effect_roots, nodes)
+    return found._replace(probe_errors=probe_errors)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

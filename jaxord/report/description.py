@@ -50,7 +50,12 @@ def model_facts(frame: ModelFrame) -> dict[str, str]:
     }
 
 
-def integration_fact(frame: ModelFrame, nodes: int) -> str:
+def integration_fact(frame: ModelFrame, nodes: int, loglik_error: float) -> str:
+    probes = f"; seeded random probes leave an error of {loglik_error:.2g} in the log-likelihood"
+    return _rule(frame, nodes) + probes * bool(loglik_error)
+
+
+def _rule(frame: ModelFrame, nodes: int) -> str:
     if not frame.groupings or nodes == 1:
         return "Laplace approximation" if frame.groupings else "none"
     method, problem = f"adaptive Gauss-Hermite quadrature with {nodes} nodes", frame.problem

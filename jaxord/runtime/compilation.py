@@ -28,14 +28,8 @@ _CPU_OPTIONS: dict[str, dict[str, Any]] = {
     "tuned": {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512},
     "brief": {"xla_backend_optimization_level": 0},
 }
-_GPU_OPTIONS: dict[str, Any] = {
-    # Our products are small, so timing several kernels for each costs more than the best one saves.
-    "xla_gpu_autotune_level": 0,
-    "xla_gpu_enable_triton_gemm": False,
-    # Loops and branches stay on the device, where the host would wait for each test.
-    "xla_gpu_enable_command_buffer": "+WHILE,+CONDITIONAL",
-    "xla_gpu_graph_min_graph_size": 2,
-}
+# Our products are small, so timing several kernels for each costs more than the best one saves.
+_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 _BRIEF = 2e6
 """The most row evaluations for brief code, which runs about four times slower."""

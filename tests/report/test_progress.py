@@ -41,6 +41,7 @@ def test_steps_share_out_the_step_that_holds_them():
 def test_a_call_moves_steadily_to_its_end(call, monkeypatch):
     monkeypatch.setattr("jaxord.uncertainty.blocks._BLOCK_CELLS", 3200)
     monkeypatch.setattr("jaxord.uncertainty.blocks._UNIT_BLOCK_ROWS", 16)
+    monkeypatch.setattr("jaxord.uncertainty.blocks._ACCELERATOR_BLOCKS", 1)
     seen = []
     with reporting_to(seen.append):
         call(invented())

@@ -55,7 +55,18 @@ def subsampled():
     return float(table.filter(like="z_").abs().max(axis=None))
 
 
+def iterative():
+    """On more effects than the dense solver takes."""
+    data = workloads.load("crossed", 7)[:8001]
+    first, second = workloads.factors(data)
+    data[second] += 200 * (np.arange(len(data)) % 3)
+    large = jo.Model(f"y ~ (1 | {first}) + (1 | {second})", data, link="probit")
+    assert large.problem.solver == "iterative"
+    return mle(large, "rows")
+
+
 CASES = {
+    "iterative mle": iterative,
     "rows stay apart": rows_stay_apart,
     "mle": lambda: mle(model("survey", 9001), THREE if not sys.argv[2:] else "rows"),
     "gibbs": lambda: difference(model("survey", 1001), "gibbs", GRID),

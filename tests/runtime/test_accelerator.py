@@ -181,3 +181,8 @@ def test_a_result_takes_few_calls_and_equals_the_cpus(result, large_fit, on_a_gp
     assert 0 < usage.calls <= 50
     assert 0 < usage.largest <= MOST_BYTES
     np.testing.assert_allclose(found, RESULTS[result](dataclasses.replace(large_fit)), rtol=1e-8, atol=1e-12)
+
+
+def test_xla_knows_the_options_for_a_gpu():
+    """jaxord would leave an unknown one out in silence."""
+    assert jax.jit(lambda x: x + 1).lower(1.0).compile(compilation._GPU_OPTIONS)(1.0) == 2

@@ -54,6 +54,13 @@ def test_two_processes_give_the_fit_of_one():
 
 
 @pytest.mark.slow
+def test_two_processes_share_the_rows_of_a_large_crossed_model():
+    first, second = run("iterative mle", *two_processes())
+    assert first == second
+    assert first["iterative mle"] < ROUNDING
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("processes", [1, 2])
 def test_every_engine(processes, report):
     # Between processes that share a core, the many exchanges of the last two take too long.

@@ -11,8 +11,8 @@ from jaxord.core.problem import Problem
 from jaxord.gibbs.collapsed.independence import draw_mixture, log_mixture
 from jaxord.gibbs.collapsed.recentering import Overlaps, recentering_step
 from jaxord.gibbs.state import State
+from jaxord.inference.mixed.by_group import group_sums
 from jaxord.inference.mixed.guide import score_from_others
-from jaxord.inference.mixed.modes import group_sums
 from jaxord.inference.mixed.posterior import MixedPosterior, Point
 from jaxord.inference.mixed.warp import Warp, Warped
 

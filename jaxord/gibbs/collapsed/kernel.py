@@ -24,7 +24,7 @@ from jaxord.gibbs.collapsed.subsampling import Subsample
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State, starting_params
 from jaxord.inference.chains import Chunk
-from jaxord.inference.mixed.modes import no_effects
+from jaxord.inference.mixed.by_group import no_effects
 from jaxord.inference.mixed.posterior import GivenEffects
 from jaxord.inference.mixed.warp import Warp, Warped, approximate_any, density_given, warp_position
 from jaxord.inference.posterior import Gaussian, Posterior

@@ -54,7 +54,7 @@ class Subsample:
         step = problem.narrow(params.flatten()) - self.center
         distance = jnp.linalg.norm(step @ self.root, axis=1)
         near = distance <= _radius(problem)
-        value, gradient, hessian = self.quadratic
+        value, gradient, hessian, _ = self.quadratic
         estimates = value + ((gradient + step @ hessian / 2) * step).sum(1)
         estimates += self._remainders(key, problem, params, jnp.where(near, distance**3, 0))
         rough = evolve(problem, rows=self.rough, mesh=None)

@@ -14,7 +14,7 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.gibbs.conjugate.coefficients import units_at_risk
 from jaxord.gibbs.state import Info, metropolis
-from jaxord.inference.mixed.modes import group_sums
+from jaxord.inference.mixed.by_group import group_sums
 
 
 def intercept_step(key: Array, problem: Problem, f: int, latent: Array, params: Params) -> Params:

@@ -23,7 +23,7 @@ from jaxord.gibbs.conjugate.intercepts import intercept_step, sd_step
 from jaxord.gibbs.conjugate.thresholds import threshold_step
 from jaxord.gibbs.state import Info, starting_params
 from jaxord.inference.basis import standardize
-from jaxord.inference.mixed.modes import no_effects
+from jaxord.inference.mixed.by_group import no_effects
 from jaxord.inference.posterior import Gaussian, Posterior, approximate
 from jaxord.inference.prior_density import log_prior_parts, log_sd_prior
 from jaxord.runtime.compilation import compiled, sized_for

@@ -16,7 +16,8 @@ from jaxord.core.likelihood import random_parts
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.derivatives import eta_derivatives
-from jaxord.inference.mixed.modes import Precision, cov_root_of, group_information, group_scores
+from jaxord.inference.mixed.by_group import cov_root_of, group_information, group_scores
+from jaxord.inference.mixed.precision import Precision
 
 
 class Guide(NamedTuple):

@@ -10,15 +10,9 @@ from jaxord.core.covariance import Roots, apply, roots_of, with_effects
 from jaxord.core.likelihood import linear_predictor, random_parts, row_log_probs
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.inference.mixed.modes import (
-    Precision,
-    expand_effects,
-    find_modes,
-    find_modes_and_spread,
-    gather_up,
-    group_sums,
-    no_effects,
-)
+from jaxord.inference.mixed.by_group import cov_root_of, gather_up, group_sums, no_effects
+from jaxord.inference.mixed.modes import expand_effects, find_modes, find_modes_and_spread
+from jaxord.inference.mixed.precision import Precision
 from jaxord.inference.mixed.quadrature import default_nodes, integrate_groups
 from jaxord.runtime.tracing import computed_once, pytree, static
 
@@ -80,7 +74,7 @@ def _two_levels(problem: Problem, params: Params, roots: Roots) -> Array:
     (inner, outer), (_, design), factor = problem.rows.codes, problem.rows.designs, problem.factors[1]
     modes = find_modes(problem, params, roots, no_effects(problem))
     curvature = expand_effects(problem, params, roots, modes)[2]
-    cov_root = jnp.linalg.cholesky(Precision.of(problem, roots, curvature, upright=True).covariances(problem)[1])
+    cov_root = cov_root_of(Precision.of(problem, roots, curvature, upright=True).blocks_of(problem, 1))
 
     def log_joint(u: Array) -> Array:
         offset = problem.rows.offset + (design * apply(roots[1], u)[outer]).sum(1)

@@ -24,7 +24,7 @@ from jaxord.core.groups import split
 from jaxord.core.likelihood import block_size, cells_per_row, log_likelihood
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.inference.mixed.modes import log_det
+from jaxord.inference.mixed.by_group import log_det
 from jaxord.inference.mixed.posterior import MixedPosterior
 from jaxord.inference.mixed.quadrature import group_log_joint
 from jaxord.inference.posterior import Gaussian

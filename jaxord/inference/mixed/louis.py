@@ -16,7 +16,8 @@ from jaxord.core.covariance import apply, with_effects
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.derivatives import Expansion, expand_by_group
-from jaxord.inference.mixed.modes import find_modes_and_spread, log_det, no_effects
+from jaxord.inference.mixed.by_group import log_det, no_effects
+from jaxord.inference.mixed.modes import find_modes_and_spread
 from jaxord.inference.mixed.quadrature import grid, group_log_joint, log_terms
 from jaxord.runtime.tracing import sum_by_scan
 

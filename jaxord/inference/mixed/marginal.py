@@ -13,10 +13,12 @@ from jax import Array
 from jaxord.core.covariance import Effects, Roots
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.distributions.numerics import epsilon
 from jaxord.inference.derivatives import Expansion
+from jaxord.inference.mixed.by_group import group_copies, group_sums, total_of
+from jaxord.inference.mixed.hessian import Memory, expand_by_differences, expand_sparingly
 from jaxord.inference.mixed.louis import expand_by_moments
-from jaxord.inference.mixed.modes import Precision, expand_effects, find_modes, group_sums, no_effects
+from jaxord.inference.mixed.modes import expand_effects, find_modes
+from jaxord.inference.mixed.precision import Precision
 from jaxord.inference.mixed.quadrature import group_log_joint, integrate_groups, is_fine
 from jaxord.inference.mixed.several import log_marginals_of_several
 
@@ -45,49 +47,30 @@ def log_marginals(
 
 
 def expand_marginal(
-    problem: Problem, free: Array, to_roots: Callable[[Array], Roots], nodes: int, order: int = 1
+    problem: Problem,
+    free: Array,
+    to_roots: Callable[[Array], Roots],
+    nodes: int,
+    order: int = 1,
+    memory: Memory | None = None,
 ) -> Expansion:
     """In the free parameters, of which `to_roots` takes those after the fixed ones."""
+
+    def marginal(free: Array, start: Effects) -> tuple[Array, Effects]:
+        params, rest = problem.unpack(free)
+        roots = to_roots(rest)
+        modes = find_modes(problem, params, roots, start)
+        return total_of(problem, log_marginals(problem, params, roots, modes, nodes, order)), modes
+
+    if memory is not None:
+        return expand_sparingly(problem, marginal, free, to_roots, memory)
     if not is_fine(problem, nodes):
-        return _expand_by_differences(problem, free, to_roots, nodes, order)
+        return expand_by_differences(problem, marginal, free)
     fixed = problem.free_layout.num_fixed
 
     def with_entries(free: Array) -> Array:
         return jnp.append(free[:fixed], to_roots(free[fixed:])[0])
 
     params, rest = problem.unpack(free)
-    total = expand_by_moments(problem, params, to_roots(rest)[0], _copies(problem)[0], nodes)
+    total = expand_by_moments(problem, params, to_roots(rest)[0], group_copies(problem)[0], nodes)
     return total.narrowed(problem).through(with_entries, free)
-
-
-def _copies(problem: Problem) -> list[Array]:
-    """How many times each group of each factor counts."""
-    rows = problem.rows
-    if rows.copies is None:
-        return [jnp.ones(factor.size, rows.weights.dtype) for factor in problem.factors]
-    pairs = zip(rows.codes, problem.factors, strict=True)
-    return [jax.ops.segment_max(rows.copies, codes, factor.size).clip(0) for codes, factor in pairs]
-
-
-def _expand_by_differences(
-    problem: Problem, free: Array, to_roots: Callable[[Array], Roots], nodes: int, order: int
-) -> Expansion:
-    """The rule's exact gradient, and its differences for a Hessian."""
-    copies = _copies(problem)
-
-    def total(free: Array, start: Effects) -> tuple[Array, Effects]:
-        params, rest = problem.unpack(free)
-        roots = to_roots(rest)
-        modes = find_modes(problem, params, roots, start)
-        shares = log_marginals(problem, params, roots, modes, nodes, order)
-        return jnp.stack([(count * share).sum() for count, share in zip(copies, shares, strict=True)]).sum(), modes
-
-    def visit(start: Effects, point: Array) -> tuple[Effects, tuple[Array, Array]]:
-        (value, modes), gradient = jax.value_and_grad(total, has_aux=True)(point, start)
-        return modes, (value, gradient)
-
-    step = epsilon(free) ** 0.42
-    points = free + step * jnp.eye(free.size + 1, free.size, dtype=free.dtype)
-    values, gradients = jax.lax.scan(visit, no_effects(problem), points)[1]
-    hessian = (gradients[:-1] - gradients[-1]) / step
-    return Expansion(values[-1], gradients[-1], (hessian + hessian.T) / 2)

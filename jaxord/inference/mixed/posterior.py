@@ -28,10 +28,12 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.basis import Basis
 from jaxord.inference.derivatives import Expansion
+from jaxord.inference.mixed.by_group import log_det, no_effects, squared_norm
 from jaxord.inference.mixed.guide import Guide
+from jaxord.inference.mixed.hessian import Memory, first_memory
 from jaxord.inference.mixed.marginal import expand_marginal
-from jaxord.inference.mixed.modes import find_modes, log_det, no_effects, squared_norm
-from jaxord.inference.mixed.quadrature import is_fine, nodes_for_a_start
+from jaxord.inference.mixed.modes import find_modes
+from jaxord.inference.mixed.quadrature import is_rough, nodes_for_a_start
 from jaxord.inference.posterior import Gaussian, Peaks, Posterior, approximate_by
 from jaxord.inference.prior_density import lkj_eta, log_sd_prior
 from jaxord.runtime.compilation import compiled
@@ -205,10 +207,11 @@ def approximate_mixed(problem: Problem, search: bool) -> tuple[MixedPosterior, G
     to_roots = functools.partial(roots_from_free, problem.factors)
     nodes = nodes_for_a_start(problem)
 
-    def expand(standard: Problem, flat: Array) -> Expansion:
-        return expand_marginal(standard, flat, to_roots, nodes)
+    def expand(standard: Problem, flat: Array, memory: Memory | None = None) -> Expansion:
+        return expand_marginal(standard, flat, to_roots, nodes, memory=memory)
 
-    fixed, gaussian, peaks = approximate_by(problem, expand, search, _log_covariance_prior, is_fine(problem, nodes))
+    rough, memory = is_rough(problem, nodes), first_memory(problem, nodes)
+    fixed, gaussian, peaks = approximate_by(problem, expand, search, _log_covariance_prior, rough, memory)
 
     def guide_at(center: Array) -> Guide:
         params, roots = fixed.standard_params(center), to_roots(problem.unpack(center)[1])

@@ -19,7 +19,7 @@ from jaxord.core.likelihood import row_log_probs
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.effects import gauss_hermite
-from jaxord.inference.mixed.modes import group_sums, log_det
+from jaxord.inference.mixed.by_group import group_sums, log_det
 
 # Nodes for each term, by the number of terms; the grid is their product. More terms get Laplace's approximation.
 _ALONE = {1: 21, 2: 9, 3: 5, 4: 3}
@@ -36,8 +36,8 @@ def default_nodes(problem: Problem) -> int:
 
 
 def first_nodes(problem: Problem) -> int:
-    """Where the error will be measured, large groups can start with fewer than the default."""
-    if not problem.factors[problem.inner[0]].large:
+    """Where the error will be measured, large groups and large crossed models start with fewer than the default."""
+    if not (problem.factors[problem.inner[0]].large or problem.solver == "iterative"):
         return default_nodes(problem)
     return min(default_nodes(problem), 3 if len(problem.factors) > 1 else least_fine_nodes(problem) or MOST_POINTS)
 
@@ -55,6 +55,11 @@ def least_fine_nodes(problem: Problem) -> int | None:
 
 def is_fine(problem: Problem, nodes: int) -> bool:
     return (least := least_fine_nodes(problem)) is not None and nodes >= least
+
+
+def is_rough(problem: Problem, nodes: int) -> bool:
+    """Whether the marginal likelihood and its gradient each have a small error of their own."""
+    return is_fine(problem, nodes) or problem.solver == "iterative"
 
 
 def nodes_for_a_start(problem: Problem) -> int:

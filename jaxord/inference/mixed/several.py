@@ -18,15 +18,8 @@ from jaxord.core.likelihood import random_parts
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.inference.derivatives import eta_derivatives
-from jaxord.inference.mixed.modes import (
-    Precision,
-    cov_root_of,
-    elimination_order,
-    gather_up,
-    group_scores,
-    group_sums,
-    log_det,
-)
+from jaxord.inference.mixed.by_group import cov_root_of, gather_up, group_scores, group_sums, log_det
+from jaxord.inference.mixed.precision import Precision, elimination_order
 from jaxord.inference.mixed.quadrature import grid, group_log_joint, integrate_groups, outer_nodes
 
 _NEWTON_STEPS = 3
@@ -94,20 +87,20 @@ def log_marginals_of_several(
     first, others = elimination_order(problem)
     inner = _Inner(problem, params, roots, modes, curvature, Precision.of(problem, roots, curvature, True).cov_root)
 
-    def newton_step(v: Effects, _: None) -> tuple[Effects, tuple[Effects, list[Array], Array | None]]:
+    def newton_step(v: Effects, _: None) -> tuple[Effects, tuple[Effects, Array, Precision, dict[int, Array]]]:
         logs, slope, precision = inner.expand(v, nodes)
         gradient = {f: group_scores(problem, f, slope) @ roots[f] - v[f] for f in others}
-        step, shares = precision.solve_others(problem, gradient), precision.log_volumes(problem)
-        for f in others:
-            shares[f] += (gradient[f] * step[f] - v[f] * v[f]).sum(1) / 2
-        shares[first] = logs
-        blocks = precision.blocks_of(problem, problem.inner[1]) if len(problem.inner) > 1 else None
-        return tuple(part + step.get(f, 0) for f, part in enumerate(v)), (v, shares, blocks)
+        step = precision.solve_others(problem, gradient)
+        heights = {f: (gradient[f] * step[f] - v[f] * v[f]).sum(1) / 2 for f in others}
+        return tuple(part + step.get(f, 0) for f, part in enumerate(v)), (v, logs, precision, heights)
 
-    v, shares, blocks = jax.tree.map(lambda a: a[-1], jax.lax.scan(newton_step, modes, None, _NEWTON_STEPS)[1])
-    if blocks is not None:
-        shares[problem.inner[1]] += _beyond_laplace(inner, v, shares[first], cov_root_of(blocks), nodes)
-    return list(shares)
+    steps = jax.lax.scan(newton_step, modes, None, _NEWTON_STEPS)[1]
+    v, logs, precision, heights = jax.tree.map(lambda a: a[-1], steps)
+    shares = [logs if f == first else part + heights[f] for f, part in enumerate(precision.log_volumes(problem))]
+    if len(problem.inner) > 1:
+        cov_root = cov_root_of(precision.blocks_of(problem, parent := problem.inner[1]))
+        shares[parent] += _beyond_laplace(inner, v, logs, cov_root, nodes)
+    return shares
 
 
 def _beyond_laplace(inner: _Inner, v: Effects, logs: Array, cov_root: Array, nodes: int) -> Array:
