@@ -23,6 +23,16 @@ JOBS = {
     "ten-million-mle": ((10**7, WIDTH, SHARES, ()), "mle", []),
     "10000-groups": ((40_000, 4, SHARES, (10_000,)), "gibbs", ["random_effects"]),
     "100000-groups": ((400_000, 4, SHARES, (100_000,)), "gibbs", ["random_effects"]),
+    **{
+        f"{name}-{method}": ((rows, 4, SHARES, groups), method, ["random_effects"])
+        for name, rows, groups in [
+            ("crossed-tenth", 10**5, (600, 400)),
+            ("crossed", 10**6, (6_000, 4_000)),
+            ("sparse-tenth", 10**5, (10_000, 2_000)),
+            ("sparse", 10**6, (100_000, 20_000)),
+        ]
+        for method in ("mle", "gibbs")
+    },
 }
 
 

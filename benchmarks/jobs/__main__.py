@@ -39,7 +39,7 @@ def our_cells(python, name, path, method, repeats, in_r):
         if method == "gibbs":
             check = f"least ESS {runs[1].printed['ess']:,.0f}"
         else:
-            check = agreement(runs[1], in_r, python, name, path) if in_r else ""
+            check = agreement(runs[1], in_r, python, name, path) if in_r and in_r.printed else ""
     except Unfinished as reason:
         return [str(reason), "", "", ""]
     ratios = ", ".join(f"{in_r.seconds / run.seconds:.2f}" for run in runs) if in_r else ""

@@ -8,14 +8,16 @@ class Job(NamedTuple):
     package: str
     item: str
     formula: str
-    contrast: str
-    """The variable whose effect a `gibbs` job reports."""
+    contrast: str | None
+    """The variable whose effect a `gibbs` job reports, with LOO. Without one, it prints only a summary."""
     tests: bool = False
     """Whether the `mle` job also tests each term, and whether its effect is parallel."""
     r_nodes: int = 1
     """clmm's quadrature nodes. Its default, 1, is Laplace's approximation."""
     levels: tuple[str, ...] = ()
     """The order of a response that holds labels."""
+    peer: str = "ordinal"
+    """Where that package does not finish: "orm" from rms; or "lmer", which fits a normal response."""
 
     @property
     def response(self):
@@ -23,7 +25,7 @@ class Job(NamedTuple):
 
     @property
     def r_formula(self):
-        return self.formula.replace("C(", "factor(").replace("bs(", "splines::bs(")
+        return self.formula.replace("C(", "factor(").replace("bs(", "splines::bs(").replace("np.", "")
 
 
 JOBS = {
@@ -50,6 +52,10 @@ JOBS = {
         "Gender",
         levels=("no", "perhaps", "yes"),
     ),
+    "insteval": Job(
+        "lme4", "InstEval", "y ~ service + C(studage) + C(lectage) + (1 | s) + (1 | d) + (1 | dept)", None, peer="lmer"
+    ),
+    "movies": Job("dslabs", "movielens", "rating ~ 1 + (1 | userId) + (1 | movieId)", None, peer="lmer"),
 }
 
 

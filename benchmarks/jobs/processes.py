@@ -74,7 +74,8 @@ def jaxord_on_r_nodes(python, name, path):
 
 def r(name, path, repeats):
     job = JOBS[name]
-    command = ["Rscript", Path(__file__).with_name("with_r.R"), path, job.r_formula, str(job.r_nodes), str(job.tests)]
+    script = Path(__file__).with_name(f"with_{job.peer}.R")
+    command = ["Rscript", script, path, job.r_formula, str(job.r_nodes), str(job.tests)]
     first = run(command)
     return _median([first, *(run(command) for _ in range(repeats - 1) if first.seconds < _QUICK_SECONDS)])
 

@@ -18,5 +18,6 @@ if method == "mle":
         print(fit.drop_terms().to_string(), fit.test_parallel().to_string(), sep="\n")
     print(json.dumps({"log_likelihood": float(fit.loglik)}))
 else:
-    print(fit.contrast(job.contrast).head(3).estimate.to_string(), fit.loo().elpd)
+    if job.contrast:
+        print(fit.contrast(job.contrast).head(3).estimate.to_string(), fit.loo().elpd)
     print(json.dumps({"ess": float(summary[["ess_bulk", "ess_tail"]].to_numpy().min())}))

@@ -36,6 +36,7 @@ from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.seeds import as_key
 from jaxord.storage.contents import Contents
 from jaxord.uncertainty.diagnostics import convergence_table
+from jaxord.uncertainty.moments import with_moments
 from jaxord.uncertainty.propagation import Asymptotic, Draws, Resampled, Scale, Uncertainty, params_of
 from jaxord.uncertainty.tables import as_table
 
@@ -339,7 +340,9 @@ class Fit(Described):
         ]
         propagated = uncertainty.points[:, len(self.frame.names) :].T
         index = pd.MultiIndex.from_tuples(labels, names=["factor", "group", "term"])
-        return as_table(uncertainty.summarize(propagated, "identity", prob), index)
+        summary = uncertainty.summarize(propagated, "identity", prob)
+        moments = getattr(self.uncertainty, "moments", None)
+        return as_table(summary if moments is None else with_moments(summary, moments), index)
 
     @checks_kinds
     @in_double_precision

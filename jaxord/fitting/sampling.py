@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
 from jaxord import gibbs
+from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.errors import check_count
 from jaxord.fitting.estimability import check_range
@@ -20,7 +22,8 @@ from jaxord.report.progress import progress_bar
 from jaxord.runtime.rehearsal import rehearse
 from jaxord.runtime.tracing import to_host
 from jaxord.uncertainty.diagnostics import check_run
-from jaxord.uncertainty.propagation import Draws, draws_of
+from jaxord.uncertainty.moments import RunningMoments
+from jaxord.uncertainty.propagation import Draws, draws_of, flat_effects
 
 _MOST_EFFECT_VALUES, _LEAST_EFFECT_DRAWS = 50_000_000, 100
 
@@ -66,9 +69,18 @@ def draw(
     if method == "gibbs" and prepared.problem.mesh is None:
         rehearse(lambda: gibbs.run(key, gibbs.blocked(prepared.problem), draws, chains, **options))
     run, target = _sampler(prepared.problem, method)
+    moments = RunningMoments()
+
+    def watch(params: Params) -> None:
+        moments.add(np.concatenate(flat_effects(prepared.by_group(params.effects, -2))))
+
+    thins = options["thin_effects"] > 1 and prepared.problem.factors
     with progress_bar(method, progress) as report:
-        params, info = to_host(run(key, target, draws, chains, progress=report, **options))
-    return draws_of(prepared.own_params(params), options["thin_effects"]), Sampled(method, info._asdict())
+        params, info = to_host(
+            run(key, target, draws, chains, progress=report, watch=watch if thins else None, **options)
+        )
+    sample = draws_of(prepared.own_params(params), options["thin_effects"], moments.result())
+    return sample, Sampled(method, info._asdict())
 
 
 def _sampler(problem: Problem, method: str) -> tuple[Callable[..., Any], Any]:

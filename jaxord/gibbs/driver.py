@@ -15,7 +15,7 @@ from jaxord.gibbs.collapsed.warmup import tune_and_sample
 from jaxord.gibbs.composition import Sweep
 from jaxord.gibbs.conjugate.kernel import AlbertChib
 from jaxord.gibbs.state import start_chains
-from jaxord.inference.chains import Chunk, Pace, Plan, Progress, run_chunks
+from jaxord.inference.chains import Chunk, Pace, Plan, Progress, Watch, check_watch, run_chunks
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.sharding import check_chains, distribute
 from jaxord.runtime.tracing import check_key, to_device
@@ -40,6 +40,7 @@ def run(
     thin: int = 1,
     progress: Progress | None = None,
     thin_effects: int = 1,
+    watch: Watch | None = None,
 ) -> tuple[Params, Any]:
     """Runs a kernel: warm-up, and then draws from several chains.
 
@@ -53,6 +54,7 @@ def run(
         thin: keep one draw in this many.
         progress: called between chunks with the share that is done.
         thin_effects: keep the random effects of one draw in this many, to save memory.
+        watch: called between chunks with their draws, as `core.Params` with all their effects; not under `jit`.
 
     Returns:
         The draws as `core.Params`, and the kernel's info, each with leading axes (chains, draws).
@@ -74,7 +76,7 @@ def run(
     warmup = 1000 if warmup is None else warmup
     check_count("warmup", warmup, 0)
 
-    plan = Plan(draws, thin, thin_effects, progress)
+    plan = Plan(draws, thin, thin_effects, progress, check_watch(watch, key, kernel))
     problem = kernel.problem if isinstance(kernel, Blocked | AlbertChib | Sweep) else None
     mesh = None if problem is None else problem.mesh
     check_chains(mesh, chains)

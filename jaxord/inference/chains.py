@@ -12,6 +12,7 @@ from jax import Array
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
+from jaxord.errors import InputError
 from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.rehearsal import end_rehearsal
 from jaxord.runtime.threads import on_all_cores
@@ -19,6 +20,8 @@ from jaxord.runtime.tracing import is_eager, namespace, to_host
 
 Progress = Callable[[float], object]
 """Called after each chunk with the share of the work that is done."""
+Watch = Callable[[Any], object]
+"""Called with the `Params` of each chunk of kept draws, before their effects are thinned."""
 
 PHASE_CHUNKS = 1 << 16
 """Chunk numbers set aside for each phase of warm-up, to keep its random numbers apart."""
@@ -35,6 +38,13 @@ class Plan(NamedTuple):
     thin_effects: int = 1
     """Random effects are kept for the first of every so many draws."""
     progress: Progress | None = None
+    watch: Watch | None = None
+
+
+def check_watch(watch: Watch | None, *inputs: Any) -> Watch | None:
+    if watch is not None and not (callable(watch) and is_eager(*inputs)):
+        raise InputError("watch must be a function, and cannot be used under jit or vmap, where draws have no values.")
+    return watch
 
 
 class Pace(NamedTuple):
@@ -89,7 +99,7 @@ def run_chunks[State, Trace](
 
     At least `discard` draws are thrown away before those that are kept.
     """
-    (draws, _, thin_effects, progress), length = plan, pace.length
+    (draws, _, thin_effects, progress, _), length = plan, pace.length
     skipped, chains = -(-discard // length), np.arange(len(jax.tree.leaves(state)[0]), dtype=np.int32)
     count = skipped + -(-draws // length)
     if not is_eager(state):
@@ -103,10 +113,8 @@ def run_chunks[State, Trace](
 
     def advance_lane(lane: tuple[State, Chunk]) -> tuple[State, Trace]:
         state, piece = advance(*lane)
-        index = (lane[1].number - skipped) * length + np.arange(length)
-        wanted = (index % thin_effects == 0) & (index >= 0) & (index < draws)
         # Fetching it waits for the chunk, or the progress would run ahead.
-        return state, with_effects_at(to_host(piece), np.flatnonzero(wanted))
+        return state, to_host(piece)
 
     lanes, states, pieces = np.split(chains, pace.lanes), [state], []
     if pace.lanes > 1:
@@ -116,10 +124,24 @@ def run_chunks[State, Trace](
         states, piece = map(list, zip(*on_all_cores(advance_lane, work), strict=True))
         end_rehearsal()
         if number >= skipped:
-            pieces.append(_joined(piece, 0))
+            pieces.append(kept(_joined(piece, 0), (number - skipped) * length, length, plan))
         if progress is not None:
             progress((number + 1) / count)
-    return _joined(states, 0), jax.tree.map(lambda a: a[:, :draws], _joined(pieces, 1))
+    return _joined(states, 0), _joined(pieces, 1)
+
+
+def kept[Trace](piece: Trace, first: int, length: int, plan: Plan) -> Trace:
+    """What the plan keeps of a chunk that starts at draw `first`."""
+    index = np.arange(first, min(first + length, plan.draws))
+    piece = jax.tree.map(lambda a: a[:, : len(index)], piece)
+    for node in jax.tree.leaves(piece, is_leaf=_is_params):
+        if _is_params(node) and plan.watch is not None:
+            plan.watch(node)
+    return with_effects_at(piece, np.flatnonzero(index % plan.thin_effects == 0))
+
+
+def _is_params(node: Any) -> bool:
+    return isinstance(node, Params)
 
 
 def _joined(trees: list[Any], axis: int) -> Any:
@@ -128,11 +150,9 @@ def _joined(trees: list[Any], axis: int) -> Any:
 
 def with_effects_at[Trace](trace: Trace, draws: np.ndarray) -> Trace:
     def select(node: Any) -> Any:
-        return (
-            node._replace(effects=tuple(part[:, draws] for part in node.effects)) if isinstance(node, Params) else node
-        )
+        return node._replace(effects=tuple(part[:, draws] for part in node.effects)) if _is_params(node) else node
 
-    selected: Trace = jax.tree.map(select, trace, is_leaf=lambda node: isinstance(node, Params))
+    selected: Trace = jax.tree.map(select, trace, is_leaf=_is_params)
     return selected
 
 

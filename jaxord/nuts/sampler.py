@@ -11,7 +11,7 @@ from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, for_sampling
 from jaxord.errors import InputError, check_count
-from jaxord.inference.chains import Chunk, Pace, Plan, Progress, most_lanes, run_chunks
+from jaxord.inference.chains import Chunk, Pace, Plan, Progress, Watch, check_watch, most_lanes, run_chunks
 from jaxord.nuts.whitened import Whitened
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.devices import on_cpu
@@ -49,6 +49,7 @@ def run(
     target_accept: float = 0.85,
     progress: Progress | None = None,
     thin_effects: int = 1,
+    watch: Watch | None = None,
 ) -> tuple[Params, Info]:
     """Runs NumPyro's NUTS on the whitened posterior.
 
@@ -61,6 +62,7 @@ def run(
         target_accept: the acceptance rate that the step size is tuned to.
         progress: called between chunks with the share that is done.
         thin_effects: keep the random effects of one draw in this many, to save memory.
+        watch: called between chunks with their draws, as `core.Params` with all their effects; not under `jit`.
 
     Returns:
         The draws as `core.Params`, and their `Info`, each with leading axes (chains, draws).
@@ -72,6 +74,7 @@ def run(
     check_chains(problem.mesh, chains)
     if not isinstance(target_accept, float) or not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
+    plan = Plan(draws, 1, thin_effects, progress, check_watch(watch, key, problem))
     target, settings = Whitened.of(problem.padded()), _Settings(warmup, target_accept)
     # On a CPU the chains of a lane go in turn, so they have no overhead to share.
     pace = Pace.of(target.posterior.problem, chains, 16)._replace(lanes=most_lanes(problem, chains))
@@ -82,9 +85,7 @@ def run(
     with sized_for(0):
         states = _start(key, target, settings, chains)
     with sized_for(5 * pass_cost(target.posterior.problem) * chains * (warmup + draws), loop=True):
-        trace: tuple[Params, Info] = to_device(
-            run_chunks(advance, states, Plan(draws, 1, thin_effects, progress), pace, warmup)[1]
-        )
+        trace: tuple[Params, Info] = to_device(run_chunks(advance, states, plan, pace, warmup)[1])
     return trace
 
 

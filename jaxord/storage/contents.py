@@ -21,6 +21,7 @@ from jaxord.uncertainty.propagation import Asymptotic, Draws, Resampled, Uncerta
 
 _PLAIN_ARGUMENTS = ("formula", "family", "link", "thresholds", "scale")
 """Those of the specification that JSON holds as they are."""
+_MOMENTS = "effect_moments"
 _WHOLE_SAMPLE = ("sampled", "fraction", "df")
 """What a survey's design knows from rows that are not saved."""
 
@@ -46,6 +47,8 @@ def to_groups(fit: Contents, keep: Sequence[str]) -> tuple[dict[str, Any], dict[
     if isinstance(run, Sampled) and isinstance(uncertainty, Draws):
         tree = inference_data.to_data_tree(frame, run.method, uncertainty, run.stats)
         groups |= {name: node.to_dataset() for name, node in tree.children.items()}
+        if (moments := getattr(uncertainty, "moments", None)) is not None:
+            groups[_MOMENTS] = xr.Dataset({"value": (("moment", "effect"), moments)})
     elif isinstance(uncertainty, Asymptotic):
         groups["estimate"] = xr.Dataset(
             {"value": ("parameter", uncertainty.flat), "root": (("parameter", "direction"), uncertainty.root)}
@@ -130,7 +133,8 @@ def _stored_draws(frame: ModelFrame, method: str, groups: Mapping[str, Any], thi
     with_effects = groups.get(inference_data.THINNED_EFFECTS, draws)
     effects = tuple(with_effects[name].values for name in inference_data.effect_names(frame))
     blocks: dict[str, Any] = {block.name: draws[block.name].values if block.name in draws else None for block in BLOCKS}
-    return draws_of(Params(**blocks, effects=effects), thin_effects)
+    moments = groups[_MOMENTS]["value"].values if _MOMENTS in groups else None
+    return draws_of(Params(**blocks, effects=effects), thin_effects, moments)
 
 
 def _check_loadable(frame: ModelFrame) -> None:

@@ -4,7 +4,8 @@ A quantity is a JAX function of (problem, params) whose first axis follows the p
 propagated for a few rows at a time; `rowwise.py` takes it through many.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -110,6 +111,8 @@ class Thinned(Draws):
 
     effects: Floats
     every: int
+    moments: Floats | None = None
+    """(2, effects): their means and SDs over all draws, where those are known."""
 
     @cached_property
     def joint(self) -> Draws:
@@ -119,11 +122,15 @@ class Thinned(Draws):
         return Draws(self.flat[..., :count])
 
 
-def draws_of(params: Params, thin_effects: int) -> Draws:
+def draws_of(params: Params, thin_effects: int, moments: Floats | None = None) -> Draws:
     if thin_effects == 1 or not params.effects:
         return Draws(np.asarray(params.flatten(effects=True)))
-    effects = np.concatenate([part.reshape(*part.shape[:2], -1) for part in params.effects], -1)
-    return Thinned(np.asarray(params.flatten()), effects, thin_effects)
+    return Thinned(np.asarray(params.flatten()), flat_effects(params.effects), thin_effects, moments)
+
+
+def flat_effects(effects: Sequence[Any]) -> Floats:
+    """(chains, draws, effects)"""
+    return np.concatenate([part.reshape(*part.shape[:2], math.prod(part.shape[2:])) for part in effects], -1)
 
 
 def params_of(problem: Problem, uncertainty: "Uncertainty") -> Params:

@@ -199,5 +199,9 @@ def test_thinned_effects_are_those_of_the_same_draws(tmp_path):
         assert fit.contrast("x").equals(whole.contrast("x"))
         np.testing.assert_array_equal(fit.params.effects[0], expected)
         np.testing.assert_array_equal(fit.idata.thinned_effects.effects_top.sel(draw=14), expected[:, 2])
-        np.testing.assert_allclose(fit.random_effects().estimate, expected.mean((0, 1))[:, 0])
+        summary, of_all = fit.random_effects(), whole.random_effects()
+        np.testing.assert_allclose(summary[["estimate", "sd"]], of_all[["estimate", "sd"]])
+        # A normal's 2.5% quantile from n draws has an error of 2.7 SDs over the root of n.
+        off = (summary - of_all)[["lower", "upper"]].div(of_all.sd, axis=0)
+        assert np.sqrt(np.square(off).mean(axis=None)) < 2.7 / expected[..., 0, 0].size ** 0.5
         np.testing.assert_allclose(fit.derive(lambda p: p.effects[0][3, 0]).estimate, expected[:, :, 3].mean())

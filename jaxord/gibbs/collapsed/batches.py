@@ -15,7 +15,7 @@ from jaxord.gibbs.collapsed.refit import refit_to_proposals
 from jaxord.gibbs.collapsed.subsampling import plan_subsample
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info
-from jaxord.inference.chains import PHASE_CHUNKS, Chunk, Pace, Plan, run_chunks, whole_steps, with_effects_at
+from jaxord.inference.chains import PHASE_CHUNKS, Chunk, Pace, Plan, kept, run_chunks, whole_steps
 from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.tracing import branch, namespace, repeat_while, to_device, to_host
@@ -84,7 +84,7 @@ def sample_in_batches(key: Array, kernel: Blocked, chains: int, plan: Plan, othe
             return chunk_of(sampling_key, chunk, kernel, held, sweeps)[:2]
 
         flat, info = run_chunks(advance, last.held, plan, pace)[1]
-        return with_effects_at(problem.unflatten(flat), np.arange(0, plan.draws, plan.thin_effects)), info
+        return kept(problem.unflatten(flat), 0, plan.draws, plan), info
 
     # Invalid data gives NaN everywhere; the cheap kernel reports that soonest.
     hopeless = namespace(last.kernel).isnan(to_host(last.kernel.gaussian.root)).any()

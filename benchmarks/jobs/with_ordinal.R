@@ -1,4 +1,4 @@
-# One job's point estimate, as a user's script would get it: Rscript with_r.R DATA.csv FORMULA NODES TESTS
+# One job's point estimate, as a user's script would get it: Rscript with_ordinal.R DATA.csv FORMULA NODES TESTS
 library(ordinal)
 arguments <- commandArgs(trailingOnly = TRUE)
 data <- read.csv(arguments[1], stringsAsFactors = TRUE)
