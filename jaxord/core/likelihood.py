@@ -29,7 +29,7 @@ def _random_part(codes: Array, design: Array, values: Array) -> Array:
 
 def linear_predictor(rows: Rows, params: Params) -> Array:
     # In this order a `vmap` over parameters gives (draws, rows), and nothing has to be transposed.
-    return sum(random_parts(rows, params.effects), params.coef @ rows.X.T + rows.offset)
+    return sum(random_parts(rows, params.effects), jnp.inner(params.coef, rows.X) + rows.offset)
 
 
 def row_cuts(rows: Rows, params: Params) -> Array:

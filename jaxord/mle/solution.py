@@ -212,7 +212,8 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
     if probed is not None:
         shift, gain, probe_errors = probed.correction(directions)
         params, loglik = jax.tree.map(jnp.add, params, along(shift)), loglik + gain
-    moves = jax.vmap(along)(directions)
+    # With several factors each direction takes passes over the rows, and side by side they would fill the memory.
+    moves = jax.lax.map(along, directions) if len(problem.factors) > 1 else jax.vmap(along)(directions)
     root = moves.flatten().T
     effect_roots = tuple(
         jnp.concatenate([jnp.moveaxis(move, 0, -1), cov_root], -1)

@@ -55,7 +55,7 @@ def test_assembled_derivatives_match_autodiff(family, link, levels, scales, thre
             return log_likelihood(problem, problem.unpack(free)[0], block=7)
 
         fast = jax.grad(lambda free: sampling_likelihood(problem, problem.unpack(free)[0], 1))(free)
-        by_hand = (*expand_likelihood(problem, free), fast)
+        by_hand = (*expand_likelihood(problem, free)[:3], fast)
         return by_hand, (plain(free), jax.grad(plain)(free), jax.hessian(plain)(free), jax.grad(plain)(free))
 
     for mine, theirs in zip(*both_ways(problem, free), strict=True):

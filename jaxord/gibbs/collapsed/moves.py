@@ -10,7 +10,7 @@ from jaxord.core.params import Params
 from jaxord.gibbs.collapsed.kernel import Blocked
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State
-from jaxord.inference.chains import Chunk
+from jaxord.inference.chains import Chunk, whole_steps
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.sharding import distribute
 
@@ -31,7 +31,7 @@ def sweep_chunk(
     move: Move,
     length: int,
 ) -> tuple[Moving, tuple[Array, Params, Info]]:
-    """`length` draws of every chain, `sweeps` steps apart. A learning rate of zero freezes the step size."""
+    """`length` draws of every chain, `sweeps` steps apart on average. A learning rate of zero freezes the step size."""
     chain_keys, states = distribute(kernel.problem.mesh, "chains", (chunk.keys(key), start[1]))
     least, most = TUNING.step_size_range
     Carry = tuple[Array, State, Info]
@@ -49,7 +49,8 @@ def sweep_chunk(
 
     def draw(carry: tuple[Array, State], index: Array) -> tuple[tuple[Array, State], tuple[Array, Params, Info]]:
         nothing = Info(*[jnp.zeros_like(states.log_density)] * 4)
-        step_size, moved, info = jax.lax.fori_loop(index * sweeps, (index + 1) * sweeps, sweep, (*carry, nothing))
+        first, last = whole_steps(index * sweeps), whole_steps((index + 1) * sweeps)
+        step_size, moved, info = jax.lax.fori_loop(first, last, sweep, (*carry, nothing))
         return (step_size, moved), (moved.position, moved.params, info)
 
     (step_size, states), trace = jax.lax.scan(draw, (start[0][0], states), jnp.arange(length))

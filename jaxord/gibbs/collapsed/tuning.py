@@ -55,6 +55,8 @@ class Tuning(NamedTuple):
     """Small data has the slowest tails, and can afford longer windows and one more step per draw."""
     small_rows: int = 2048
     small_parameters: int = 50
+    step_margin: float = 1.4
+    """Times the steps that a window shows to be needed, unless rounding them up gives fewer."""
     target_acceptance: float = 0.82
     step_size_range: tuple[float, float] = (0.005, 2)
     most_hamiltonian_steps: int = 16

@@ -20,7 +20,7 @@ from jaxord.gibbs.collapsed.moves import Move, Moving, sweep_chunk
 from jaxord.gibbs.collapsed.refit import refit_to_draws
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State, start_chains
-from jaxord.inference.chains import PHASE_CHUNKS, Chunk, Pace, Plan, run_chunks, whole_steps
+from jaxord.inference.chains import PHASE_CHUNKS, Chunk, Pace, Plan, run_chunks
 from jaxord.inference.mixed.joint import joint_of, suits_joint
 from jaxord.inference.mixed.posterior import MixedPosterior, has_few_groups
 from jaxord.inference.posterior import Gaussian
@@ -77,15 +77,21 @@ def _sample_in_turn(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tup
     kernel, states, needed, acceptance = _tune(key, kernel, states, "independence", plan)
     return branch(
         ~(needed > TUNING.mixed_steps) & ~(acceptance < TUNING.mixed_acceptance),
-        lambda: _sample(key, kernel, states, "independence", whole_steps(needed), plan),
+        lambda: _sample(key, kernel, states, "independence", _with_margin(needed), plan),
         lambda: _sample_by_hamiltonian(key, kernel, states, plan),
     )
 
 
 def _sample_by_hamiltonian(key: Array, kernel: Blocked, states: State, plan: Plan) -> tuple[Params, Info]:
     kernel, states, needed, _ = _tune(key, kernel, states, "hamiltonian", plan)
-    steps = whole_steps(needed.clip(max=TUNING.most_hamiltonian_steps))
+    steps = _with_margin(needed.clip(max=TUNING.most_hamiltonian_steps))
     return _sample(key, kernel, states, "hamiltonian", steps, plan)
+
+
+def _with_margin(needed: Any) -> Any:
+    """Steps per draw, which need not be whole: rounding 1.02 up would double a long run."""
+    xp = namespace(needed)
+    return xp.asarray(xp.clip(TUNING.step_margin * needed, 1, xp.maximum(xp.ceil(needed), 1)), needed.dtype)
 
 
 def _tune(key: Array, kernel: Blocked, states: State, move: Move, plan: Plan) -> tuple[Any, State, Any, Any]:
@@ -95,13 +101,14 @@ def _tune(key: Array, kernel: Blocked, states: State, move: Move, plan: Plan) ->
     window = TUNING.small_window if small else TUNING.window
     waiting = None if progress is None else lambda _: progress(0.0)
     rates = np.array(TUNING.learning_rates) * (move == "hamiltonian")
+    one_step = np.ones((), states.position.dtype)
 
     def next_window(last: _Window) -> _Window:
         kernel, number = last.kernel, last.number
         first = -PHASE_CHUNKS * (1 + number + len(rates) * (move == "hamiltonian"))
         rate, pilot = namespace(number).take(rates, number), Plan(window, 1, window, waiting)
         with _sized_for_run(last.states, kernel, move, plan):
-            run = _sweeps(key, first, kernel, last.states, move, whole_steps(1), rate, pilot)
+            run = _sweeps(key, first, kernel, last.states, move, one_step, rate, pilot)
         (step_size, states), (positions, _, info) = run
         refitted, needed = refit_to_draws(to_host(kernel.gaussian), positions)
         # The last window measures the kernel as it will be used.

@@ -20,6 +20,7 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.effects import gauss_hermite
 from jaxord.inference.mixed.by_group import group_sums, log_det
+from jaxord.runtime.tracing import to_host
 
 # Nodes for each term, by the number of terms; the grid is their product. More terms get Laplace's approximation.
 _ALONE = {1: 21, 2: 9, 3: 5, 4: 3}
@@ -29,6 +30,7 @@ _BESIDE_OTHERS = {1: 11, 2: 5, 3: 3, 4: 3}
 _AFFORDABLE = {1: 101, 2: 25, 3: 11, 4: 7, 5: 5, 6: 3}
 MOST_POINTS = 20_000
 _SAMPLED_POINTS = 2048
+_AMPLE_UNITS = 8
 
 
 def default_nodes(problem: Problem) -> int:
@@ -37,9 +39,16 @@ def default_nodes(problem: Problem) -> int:
 
 def first_nodes(problem: Problem) -> int:
     """Where the error will be measured, large groups and large crossed models start with fewer than the default."""
-    if not (problem.factors[problem.inner[0]].large or problem.solver == "iterative"):
+    if not (problem.factors[problem.inner[0]].large or (problem.solver == "iterative" and _are_ample(problem))):
         return default_nodes(problem)
     return min(default_nodes(problem), 3 if len(problem.factors) > 1 else least_fine_nodes(problem) or MOST_POINTS)
+
+
+def _are_ample(problem: Problem) -> bool:
+    """Whether three nodes are likely to do for the inner factor's groups."""
+    inner = problem.inner[0]
+    units = np.bincount(*to_host((problem.rows.codes[inner], problem.weights)))
+    return bool(np.median(units[units > 0]) >= _AMPLE_UNITS * problem.factors[inner].terms)
 
 
 def least_fine_nodes(problem: Problem) -> int | None:

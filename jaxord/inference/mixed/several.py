@@ -24,6 +24,7 @@ from jaxord.inference.mixed.quadrature import grid, group_log_joint, integrate_g
 
 _NEWTON_STEPS = 3
 """From the joint mode to that of v alone. With a fixed number, the result is a smooth function of the parameters."""
+_MOST_KEPT = 2_000_000
 _DEGREES = {1: 4, 2: 3}
 """By the inner terms. At an SD of 3 on three rows, degree 2 missed 6% of the information in v, and 4 missed 0.2%."""
 
@@ -94,7 +95,9 @@ def log_marginals_of_several(
         heights = {f: (gradient[f] * step[f] - v[f] * v[f]).sum(1) / 2 for f in others}
         return tuple(part + step.get(f, 0) for f, part in enumerate(v)), (v, logs, precision, heights)
 
-    steps = jax.lax.scan(newton_step, modes, None, _NEWTON_STEPS)[1]
+    # A gradient would keep several values for each step, node and row. Past a point it computes them again.
+    is_large = problem.num_rows * nodes ** problem.factors[first].terms > _MOST_KEPT
+    steps = jax.lax.scan(jax.checkpoint(newton_step) if is_large else newton_step, modes, None, _NEWTON_STEPS)[1]
     v, logs, precision, heights = jax.tree.map(lambda a: a[-1], steps)
     shares = [logs if f == first else part + heights[f] for f, part in enumerate(precision.log_volumes(problem))]
     if len(problem.inner) > 1:
