@@ -13,6 +13,8 @@ from jaxord.core.params import Params
 from jaxord.distributions.numerics import safe_sqrt
 
 Roots = tuple[Array, ...]
+FEW_TERMS = 4
+"""Up to this many, a group's algebra is written out term by term. For more, that takes minutes to compile."""
 
 
 def _by_factor(factors: Sequence[Factor], values: Array) -> list[tuple[Factor, Array, Array]]:
@@ -23,7 +25,12 @@ def _by_factor(factors: Sequence[Factor], values: Array) -> list[tuple[Factor, A
 
 def _lower(factor: Factor, values: Array) -> Array:
     matrix = jnp.zeros((factor.terms,) * 2, values.dtype)
-    return matrix.at[tuple(np.transpose(factor.pairs)[::-1])].set(values) if factor.pairs else matrix
+    return matrix.at[_below(factor)].set(values) if factor.pairs else matrix
+
+
+def _below(factor: Factor) -> tuple[Any, ...]:
+    """Where each correlation stands, under the diagonal."""
+    return tuple(np.array(factor.pairs, np.intp).reshape(-1, 2).T[::-1])
 
 
 def roots_from_entries(factors: Sequence[Factor], entries: Array) -> Roots:
@@ -47,8 +54,7 @@ def free_from_roots(factors: Sequence[Factor], roots: Roots) -> Array:
     for factor, root in zip(factors, roots, strict=True):
         remaining = jax.lax.cumsum(root * root, 1, reverse=True)
         log_sds.append(jnp.log(remaining[:, 0]) / 2)
-        partial = [root[j, i] / jnp.sqrt(remaining[j, i]) for i, j in factor.pairs]
-        angles.append(jnp.arctanh(jnp.array(partial, root.dtype)))
+        angles.append(jnp.arctanh(root[_below(factor)] / jnp.sqrt(remaining[_below(factor)])))
     return jnp.concatenate(log_sds + angles)
 
 
@@ -71,7 +77,7 @@ def sd_and_corr(factors: Sequence[Factor], roots: Roots) -> tuple[Array, Array]:
     for factor, root in zip(factors, roots, strict=True):
         sds.append(sd := safe_sqrt(jnp.square(root).sum(1)))
         unit = root / jnp.where(sd > 0, sd, 1)[:, None]
-        corrs.append(jnp.array([unit[i] @ unit[j] for i, j in factor.pairs], root.dtype))
+        corrs.append((unit @ unit.T)[_below(factor)] if factor.pairs else sd[:0])
     return jnp.concatenate(sds), jnp.concatenate(corrs)
 
 
@@ -96,6 +102,8 @@ Effects = tuple[Array, ...]
 
 def apply(matrices: Array, vectors: Array) -> Array:
     """Each group's small matrix times its vector. XLA is slow at batches of tiny products."""
+    if vectors.shape[-1] > FEW_TERMS:
+        return jnp.einsum("...ij,...j->...i", matrices, vectors)
     return sum(
         (matrices[..., j] * vectors[..., None, j] for j in range(1, vectors.shape[-1])),
         matrices[..., 0] * vectors[..., :1],

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxord.core.covariance import FEW_TERMS
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows, pad_rows
@@ -22,6 +23,8 @@ def random_parts(rows: Rows, effects: tuple[Array, ...]) -> list[Array]:
 
 
 def _random_part(codes: Array, design: Array, values: Array) -> Array:
+    if design.shape[1] > FEW_TERMS:
+        return computed_once((jnp.take(values[:, : design.shape[1]], codes, 0, mode="clip") * design).sum(1))
     terms = (jnp.take(values[:, j], codes, mode="clip") * design[:, j] for j in range(design.shape[1]))
     # Fused with this look-up, the link would not be vectorised.
     return computed_once(functools.reduce(jnp.add, terms))

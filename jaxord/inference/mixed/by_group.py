@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.linalg import solve_triangular
 
-from jaxord.core.covariance import Effects, apply
+from jaxord.core.covariance import FEW_TERMS, Effects, apply
 from jaxord.core.problem import Problem
 
 
@@ -45,8 +46,11 @@ def group_information(problem: Problem, f: int, design: Array, curvature: Array,
 def cov_root_of(precision: Array) -> Array:
     """For each group, the upper triangular R whose R R' is the inverse of `precision`.
 
-    It is Gram-Schmidt written out, because LAPACK would be called once per group.
+    For a few terms it is Gram-Schmidt written out, because LAPACK would be called once per group.
     """
+    if precision.shape[-1] > FEW_TERMS:
+        identity = jnp.broadcast_to(jnp.eye(precision.shape[-1], dtype=precision.dtype), precision.shape)
+        return solve_triangular(jnp.linalg.cholesky(precision), identity, lower=True).mT
     columns: list[Array] = []
     for j, column in enumerate(jnp.eye(precision.shape[-1], dtype=precision.dtype)):
         weight = precision[..., None, j, :]
