@@ -77,6 +77,7 @@ def test_a_meaningless_combination_is_refused_with_the_reason(formula, options, 
         jo.Model(formula, DOZEN, **options)
 
 
+@pytest.mark.slow
 def test_a_scale_terms_origin_changes_no_prediction():
     def predict(shift, method):
         return jo.Model("counts(a, b, c) ~ g", TABLE.assign(w=TABLE.g + shift), scale="w").fit(method).predict_proba()

@@ -45,6 +45,7 @@ def test_parallel_has_a_ratio_even_where_the_larger_model_is_separated():
     np.testing.assert_allclose(table.difference, table.estimate - table.estimate.mean())
 
 
+@pytest.mark.slow
 def test_parallel_by_a_sampler_agrees_with_the_likelihood_ratio():
     model = jo.Model("SURENESS ~ PROD", SOUP)
     row, ratio = model.fit().test_parallel().loc["PROD"], model.fit("mle").test_parallel().loc["PROD"]
@@ -135,6 +136,7 @@ def test_a_table_of_counts_has_one_residual_per_unit_and_simulates_counts():
     assert (np.abs(table.expected - expected) < oracle.Z_LIMIT * np.sqrt(expected / 1000)).all()
 
 
+@pytest.mark.slow
 def test_simulated_groups_are_new_and_share_their_effect():
     fit = jo.Model("rating ~ temp + (1 | judge)", WINE, link="probit").fit("mle")
     new = pd.DataFrame({"temp": "warm", "judge": ["a", "a", "b"]})

@@ -125,6 +125,7 @@ def test_each_level_is_set_against_the_reference():
 
 
 @pytest.mark.filterwarnings("ignore:.* bootstrap refits failed")
+@pytest.mark.slow
 def test_the_cluster_bootstrap_refits_whole_groups(wine):
     copies = pd.Series([2, 1, 1, 3, 1, 1, 1, 4, 1], WINE.judge.unique())
     drawn = pd.concat(WINE[WINE.judge == j].assign(judge=f"{j}.{c}") for j, n in copies.items() for c in range(n))
@@ -147,6 +148,7 @@ def test_the_cluster_bootstrap_refits_whole_groups(wine):
 
 
 @pytest.mark.parametrize("method", ["resample", "simulate"])
+@pytest.mark.slow
 def test_bootstrap_errors_match_the_information_on_large_data(method):
     fit = jo.Model("y ~ x", DOZEN.assign(n=50), weights="n").fit("mle")
     result = fit.bootstrap(1000, method=method)
@@ -168,6 +170,7 @@ def test_bootstrap_errors_match_the_information_on_large_data(method):
 
 
 @pytest.mark.parametrize("method", ["resample", "simulate"])
+@pytest.mark.slow
 def test_rare_levels_fail_no_refit(method):
     rng = np.random.default_rng(0)
     x = rng.normal(size=60)

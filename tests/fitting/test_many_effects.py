@@ -33,6 +33,19 @@ def test_the_iterative_solver_gives_the_dense_ones_fit(x64):
     np.testing.assert_allclose(np.diag(iterative.cov) ** 0.5, np.diag(dense.cov) ** 0.5, rtol=0.01)
 
 
+def test_many_terms_give_the_fit_of_the_algebra_that_is_written_out(monkeypatch):
+    rng, group = np.random.default_rng(2), np.arange(3000) // 50
+    x, effects = rng.normal(size=(3000, 2)), rng.normal(size=(60, 3))[group]
+    y = np.digitize(effects[:, 0] + (x * effects[:, 1:]).sum(1) + rng.logistic(size=3000), CUTS)
+    model = jo.Model("y ~ x + z + (1 + x + z | g)", {"y": y, "x": x[:, 0], "z": x[:, 1], "g": group})
+    written_out = model.fit("mle", quadrature=1).summary()[["estimate", "sd"]]
+    for module in ("core.covariance", "core.likelihood", "inference.mixed.by_group"):
+        monkeypatch.setattr(f"jaxord.{module}.FEW_TERMS", 0)
+    # Another limit on the iterations makes it another program, which is traced with the patch.
+    by_library = model.fit("mle", quadrature=1, max_iterations=99).summary()[["estimate", "sd"]]
+    np.testing.assert_allclose(by_library, written_out, atol=1e-5)
+
+
 @pytest.mark.parametrize("solver", ["nested", "iterative"])
 def test_both_methods_recover_the_truth_from_thousands_of_groups(solver):
     rows = np.arange(31_000)

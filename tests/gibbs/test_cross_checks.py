@@ -48,6 +48,7 @@ def test_gibbs_agrees_with_nuts(options):
     ],
     ids=["default", "not conjugate", "conjugate", "sequential"],
 )
+@pytest.mark.slow
 def test_albert_chib_shares_the_posterior_under_any_prior(options):
     data = DOZEN.assign(n=[1, 2, 3] * 4)
     model = jo.Model("y ~ x + g", data, link="probit", weights="n", **options)

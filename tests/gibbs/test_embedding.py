@@ -116,6 +116,7 @@ def test_the_ordinal_distribution(family, x64):
 @pytest.mark.parametrize(
     ("family", "link"), [("cumulative", "cloglog"), ("sequential", "cauchit"), ("adjacent", "probit")]
 )
+@pytest.mark.slow
 def test_the_threshold_prior_is_a_dirichlet_on_the_shares(family, link, x64):
     alpha = np.array([2.0, 0.7, 3.0])
     law = nuts.OrderedThresholds(alpha, family, link, anchor=1.0, scale=2.0)

@@ -78,6 +78,7 @@ def test_matches_quadrature_under_the_default_priors(case):
     assert_efficient(fit)
 
 
+@pytest.mark.slow
 def test_matches_quadrature_where_nonparallel_curves_would_cross():
     data = table([0, 1, 2], [4, 4, 1], [3, 1, 3], [2, 0, 5])
 
@@ -119,6 +120,7 @@ def test_hundreds_of_levels_match_the_conjugate_dirichlet():
     ("method", "family", "link"),
     [("gibbs", "cumulative", "cloglog"), ("gibbs", "sequential", "logit"), ("albert-chib", "cumulative", "probit")],
 )
+@pytest.mark.slow
 def test_an_empty_level_keeps_its_share_of_a_flat_dirichlet(method, family, link):
     data = pd.DataFrame({"y": [1, 2, 4], "n": [4, 3, 5]})
     priors = {"thresholds": jo.priors.Dirichlet(1)}

@@ -55,6 +55,7 @@ def awkward(rows, family, link, rare=8, **options):
         pytest.param("adjacent", "logit", {"thresholds": "symmetric"}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_the_estimate_is_unbiased(family, link, options, x64):
     kernel = gibbs.blocked(awkward(20_000, family, link, **options))
     subsample = subsampling.plan_subsample(kernel.posterior, kernel.gaussian.center, 10**6)

@@ -36,6 +36,7 @@ def slow(*values):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_posterior_mean_slopes_stay_near_maximum_likelihood(link, levels, slope, options, report):
     rng, rows = np.random.default_rng(0), max(levels, 300)
     x, g = rng.normal(size=rows), rng.integers(2, size=rows)
@@ -52,6 +53,7 @@ def test_posterior_mean_slopes_stay_near_maximum_likelihood(link, levels, slope,
     ("formula", "factor", "shift"),
     [("y ~ x * g", 1, 2010), ("y ~ x * g", 1e4, 0), ("y ~ x * g", 1e-6, 0), ("y ~ x + g", 1, 1.7e9)],
 )
+@pytest.mark.slow
 def test_predictions_do_not_depend_on_units_or_origin(formula, factor, shift):
     data = pd.concat([DOZEN, DOZEN.assign(g=list("ba") * 6)])
     changed = jo.Model(formula, data.assign(x=data.x * factor + shift)).fit().predict_proba()
@@ -102,11 +104,11 @@ def assert_covers(tables, truth, report):
     assert (covered * len(tables) >= stats.binom.ppf(1e-4, len(tables), 0.95)).all()
 
 
-@pytest.mark.parametrize("studies", [20, slow(400)])
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-def test_intervals_cover_with_an_awkward_predictor(kind, studies, report):
+def test_intervals_cover_with_an_awkward_predictor(kind, report):
     rng, tables, shifts = np.random.default_rng(0), [], []
-    for _ in range(studies):
+    for _ in range(400):
         x = awkward(kind, rng)
         model = jo.Model("y ~ x", {"x": x, "y": graded(rng, x)})
         tables.append(model.fit().summary())
@@ -178,6 +180,7 @@ def test_empty_levels_together_have_the_prior_share_of_as_many_filled_ones():
     oracle.assert_mean(filled**2, law.moment(2))
 
 
+@pytest.mark.slow
 def test_a_nested_dirichlet_is_conjugate():
     """The three filled levels have 3 prior units and 12 rows, and the other nine have 2 units together."""
     pooled = NestedDirichlet(

@@ -18,8 +18,8 @@ ANYWHERE = [*AT_THE_ENDS, [0, 1, 4, 5], [0, 2, 3, 5]]
     [
         ({}, ANYWHERE),
         ({"link": "cloglog", "nonparallel": 1.0 * (X[:, 1:] > 0)}, ANYWHERE),
-        ({"family": "sequential", "link": "probit"}, ANYWHERE),
-        ({"family": "adjacent"}, AT_THE_ENDS),
+        pytest.param({"family": "sequential", "link": "probit"}, ANYWHERE, marks=pytest.mark.slow),
+        pytest.param({"family": "adjacent"}, AT_THE_ENDS, marks=pytest.mark.slow),
         ({"thresholds": "symmetric"}, ANYWHERE[2:]),
     ],
     ids=["logit", "nonparallel", "sequential", "adjacent", "symmetric"],

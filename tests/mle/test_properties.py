@@ -41,6 +41,7 @@ def assert_same(one, other):
     assert one.loglik == pytest.approx(other.loglik)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 @seeded
 @given(seeds)

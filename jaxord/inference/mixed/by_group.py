@@ -31,16 +31,24 @@ def group_scores(problem: Problem, f: int, slope: Array) -> Array:
 
 def group_information(problem: Problem, f: int, design: Array, curvature: Array, upright: bool = False) -> Array:
     """With `upright`, there is no curvature of the wrong sign, as the cauchit link and effects on the scale give."""
-    pairs = design[:, :, None] * design[:, None, :]
     if curvature.ndim == 1:
-        return group_sums(problem, f, (jnp.maximum(curvature, 0) if upright else curvature)[:, None, None] * pairs)
-    information = group_sums(problem, f, curvature * pairs)
+        return _sums_of_squares(problem, f, design, jnp.maximum(curvature, 0) if upright else curvature)
+    information = group_sums(problem, f, curvature * design[:, :, None] * design[:, None, :])
     if not upright:
         return information
     # Nearly every row is a saddle in eta and the log scale, so only a group's total can be judged.
     values, vectors = jnp.linalg.eigh(jax.lax.stop_gradient(information))
     wrong: Array = (vectors * jnp.minimum(values, 0)[:, None]) @ vectors.mT
     return information - 2 * wrong
+
+
+def _sums_of_squares(problem: Problem, f: int, design: Array, weights: Array) -> Array:
+    """Each group's Z' W Z. For many terms it is made column by column, so that no row has a matrix of its own."""
+    if design.shape[1] <= FEW_TERMS:
+        return group_sums(problem, f, weights[:, None, None] * (design[:, :, None] * design[:, None, :]))
+    one_column = jax.checkpoint(lambda term: group_sums(problem, f, (weights * term)[:, None] * design))
+    columns: Array = jax.lax.map(one_column, design.T)
+    return columns.swapaxes(0, 1)
 
 
 def cov_root_of(precision: Array) -> Array:
