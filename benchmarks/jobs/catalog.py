@@ -52,6 +52,7 @@ JOBS = {
         "Gender",
         levels=("no", "perhaps", "yes"),
     ),
+    "diamonds": Job("ggplot2", "diamonds", "price ~ np.log(carat) + cut + color", None, peer="orm"),
     "insteval": Job(
         "lme4", "InstEval", "y ~ service + C(studage) + C(lectage) + (1 | s) + (1 | d) + (1 | dept)", None, peer="lmer"
     ),
