@@ -26,10 +26,10 @@ def crossed(rows, first, second):
 def test_the_iterative_solver_gives_the_dense_ones_fit(x64):
     problem = jo.Model(FORMULA, crossed(1500, 120, 40)).problem
     dense, iterative = (jo.mle.fit(evolve(problem, solver=solver), 3) for solver in ("dense", "iterative"))
-    in_estimate, in_loglik = iterative.probe_errors
+    in_estimate, in_loglik = iterative.probe_errors.tolist()
     distance = np.linalg.norm(np.linalg.solve(dense.cov_root, iterative.params.flatten() - dense.params.flatten()))
     assert distance < 4 * in_estimate < 0.1
-    assert iterative.loglik == pytest.approx(dense.loglik, abs=4 * in_loglik)
+    assert float(iterative.loglik) == pytest.approx(float(dense.loglik), abs=4 * in_loglik)
     np.testing.assert_allclose(np.diag(iterative.cov) ** 0.5, np.diag(dense.cov) ** 0.5, rtol=0.01)
 
 
@@ -51,7 +51,7 @@ def test_both_methods_recover_the_truth_from_thousands_of_groups(solver):
     rows = np.arange(31_000)
     model = jo.Model(FORMULA, simulated(rows // 5, rows // 10) if solver == "nested" else crossed(40_000, 3500, 3100))
     assert model.problem.solver == solver
-    fits = model.fit("mle"), model.fit(draws=500)
+    fits = model.fit("mle"), model.fit()
     for summary in (fit.summary() for fit in fits):
         assert (np.abs(summary.estimate - [*CUTS, SLOPE, *SDS]) < 4 * summary.sd).all()
     assert jo.agreement(*fits).agrees.all()
