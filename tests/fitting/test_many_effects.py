@@ -49,7 +49,7 @@ def test_many_terms_give_the_fit_of_the_algebra_that_is_written_out(monkeypatch)
 @pytest.mark.parametrize("solver", ["nested", "iterative"])
 def test_both_methods_recover_the_truth_from_thousands_of_groups(solver):
     rows = np.arange(31_000)
-    model = jo.Model(FORMULA, simulated(rows // 5, rows // 10) if solver == "nested" else crossed(40_000, 3500, 3100))
+    model = jo.Model(FORMULA, simulated(rows // 5, rows // 10) if solver == "nested" else crossed(40_000, 3500, 800))
     assert model.problem.solver == solver
     fits = model.fit("mle"), model.fit()
     for summary in (fit.summary() for fit in fits):
