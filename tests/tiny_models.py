@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import oracle
+from scipy.special import ndtri
 
 from jaxord import core, priors
 
@@ -83,3 +84,35 @@ class Tiny(NamedTuple):
         log_likelihood = np.log(np.take_along_axis(self.level_probs(params), y[None], 0)[0] + 1e-300).sum(1)
         extras = [np.diff(params.thresholds)[:, 0], *(part[:, 0] for part in params.effects), log_likelihood]
         return np.column_stack([params.flatten(), *extras])
+
+
+class Fine(Tiny):
+    """With eight levels, so that some thresholds can lie between knots."""
+
+    centers = np.linspace(-1.8, 1.8, 7)
+
+    def threshold_prior(self):
+        return priors.Normal(self.centers, 0.4)
+
+    def draw_thresholds(self, rng, coef):
+        values = self.centers + 0.4 * rng.normal(size=(30 * len(coef), 7))
+        return values[(np.diff(values) > 0).all(1)][: len(coef)]
+
+    def problem(self, y):
+        stated = {"coef": priors.Normal(0, 0.7), "thresholds": self.threshold_prior(), "scale": priors.Normal(0, 0.5)}
+        problem = core.Problem(X, y, 8, link=self.link, priors=stated, scale=W[:, : self.scale])
+        return problem.with_rows(typical=np.ones(ROWS))
+
+    def prior(self, rng, count):
+        coef, scale = 0.7 * rng.normal(size=(count, 1)), 0.5 * rng.normal(size=(count, int(self.scale)))
+        return core.Params(self.draw_thresholds(rng, coef), coef, np.zeros((count, 0, 7)), scale)
+
+
+class FineDirichlet(Fine):
+    """For the probit link, without scale terms."""
+
+    def threshold_prior(self):
+        return priors.Dirichlet(1.5)
+
+    def draw_thresholds(self, rng, coef):
+        return ndtri(rng.dirichlet(np.full(8, 1.5), len(coef)).cumsum(1)[:, :-1]) + coef * X.mean()

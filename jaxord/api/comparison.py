@@ -181,7 +181,7 @@ def agreement(a: Fit, b: Fit) -> pd.DataFrame:
     models = [(f.problem.family, f.problem.link, f.problem.structure, f.names) for f in (a.frame, b.frame)]
     if models[0] != models[1]:
         raise InputError("agreement compares two fits of one model; for different models, use jo.compare.")
-    first, second = a.summary(), b.summary()
+    first, second = a.summary(thresholds=True), b.summary(thresholds=True)
     table = pd.DataFrame(
         {"estimate_a": first.estimate, "estimate_b": second.estimate, "sd_a": first.sd, "sd_b": second.sd}
     )

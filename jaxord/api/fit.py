@@ -15,6 +15,7 @@ from jaxord import checks, storage
 from jaxord.api.kinds import checks_kinds
 from jaxord.checks import influence
 from jaxord.checks.loo import Loo, leave_one_out
+from jaxord.core.many_levels import MANY_LEVELS, MAX_DENSE_LEVELS, require_few_levels
 from jaxord.core.params import Params
 from jaxord.errors import InputError
 from jaxord.estimands import contrasts, derived, latent, predictions, simulation, slopes
@@ -67,11 +68,13 @@ class Fit(Described):
         """What the engine reported. From a sampler, each entry is a (chains, draws) array, such as `acceptance`."""
         return self.run.stats
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """The table of every parameter.
+    @checks_kinds
+    def summary(self, prob: float = 0.95, *, thresholds: bool | None = None) -> pd.DataFrame:
+        """The table of the parameters.
 
         Args:
             prob: the share that an interval holds.
+            thresholds: whether to list the thresholds. By default they are left out past 256 levels.
 
         Returns:
             One row for each parameter. A sampler adds `ess_bulk`, `ess_tail` and `r_hat`. `mle` adds `z` and `p`, and
@@ -82,10 +85,19 @@ class Fit(Described):
             >>> print(fit.summary().estimate["temp[T.warm]"].round(3))
             2.503
         """
-        table = parameter_table(self.frame, self._parameters, prob)
+        shown = not self._folds_thresholds if thresholds is None else thresholds
+        first = 0 if shown else self.frame.problem.num_levels - 1
+        table = parameter_table(self.frame, self._parameters, prob, first)
         if isinstance(self.uncertainty, Asymptotic | Resampled):
             return with_wald_tests(self.frame, table, self.uncertainty.df)
-        return table.join(self._convergence)
+        if first not in self._convergence:
+            self._convergence[first] = convergence_table(self._parameters.flat[..., first:], self.frame.names[first:])
+        return table.join(self._convergence[first])
+
+    @property
+    def _folds_thresholds(self) -> bool:
+        problem = self.frame.problem
+        return MANY_LEVELS < problem.num_levels <= problem.num_params
 
     def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:
         """exp(coefficient) under the logit link, with the other predictors and any random effects held still.
@@ -105,8 +117,8 @@ class Fit(Described):
         return self.uncertainty.head(len(self.frame.names))
 
     @cached_property
-    def _convergence(self) -> pd.DataFrame:
-        return convergence_table(self._parameters.flat, self.frame.names)
+    def _convergence(self) -> dict[int, pd.DataFrame]:
+        return {}
 
     @property
     def n(self) -> float:
@@ -184,11 +196,16 @@ class Fit(Described):
 
     @property
     def cov(self) -> pd.DataFrame:
-        """The inverse of the observed information, or the robust or design-based covariance."""
+        """The inverse of the observed information, or the robust or design-based covariance.
+
+        Past 2,000 levels it leaves the thresholds out; `derive` gives the error of any function of them.
+        """
         self._maximized("cov")
         assert isinstance(self._parameters, Asymptotic)
-        root = self._parameters.root
-        return pd.DataFrame(root @ root.T, self.frame.names, self.frame.names)
+        levels = self.frame.problem.num_levels
+        first = (levels - 1) * (levels > MAX_DENSE_LEVELS)
+        root, names = self._parameters.root[first:], self.frame.names[first:]
+        return pd.DataFrame(root @ root.T, names, names)
 
     @checks_kinds
     @in_double_precision
@@ -426,6 +443,7 @@ class Fit(Described):
             A table by observation; or, with `raw`, one row per draw and one column per latent value.
         """
         self._require_data("latent")
+        require_few_levels(self.frame.problem, "`latent`", "See predict(kind='latent') and residuals().")
         return latent.latent(
             self.frame,
             self.uncertainty if isinstance(self.run, Maximized) else self._require_draws("latent"),
@@ -510,6 +528,7 @@ class Fit(Described):
         """
         self._require_data("goodness_of_fit")
         refuse_survey(self.frame, "`goodness_of_fit`")
+        require_few_levels(self.frame.problem, "`goodness_of_fit`", "See residuals(), or bin the response.")
         return checks.goodness_of_fit(self._averaging(), by, replicates, as_key(seed), prob)
 
     @checks_kinds
@@ -533,6 +552,7 @@ class Fit(Described):
         if isinstance(self.run, Maximized):
             self._require_likelihood("test_parallel")
         self._require_data("test_parallel")
+        require_few_levels(self.frame.problem, "`test_parallel`")
         key = as_key(seed)
         refits = self._refits.setdefault(
             np.asarray(jax.random.key_data(key)).tobytes(), checks.Refits(self.frame, self.uncertainty, self.run, key)
@@ -568,7 +588,7 @@ class Fit(Described):
             Their table. An end that the likelihood never reaches is infinite, or the edge of the range.
         """
         run = self._require_likelihood("profile")
-        return checks.profile(self.frame, self.summary(prob), run, parameters, prob)
+        return checks.profile(self.frame, self.summary(prob, thresholds=True), run, parameters, prob)
 
     @checks_kinds
     @in_double_precision
@@ -583,6 +603,7 @@ class Fit(Described):
         """
         run, estimate = self._maximized("robust"), self._parameters.flat
         refuse_survey(self.frame, "`robust`")
+        require_few_levels(self.frame.problem, "`robust`", "Use bootstrap(), or round the response.")
         uncertainty, errors = robust_errors(self.frame, estimate, Settings.of(run), cluster)
         return Fit(self.frame, uncertainty, replace(run, errors=errors))
 
@@ -602,6 +623,7 @@ class Fit(Described):
             One row for each observation, and one column for each parameter or value.
         """
         self._require_data("influence")
+        require_few_levels(self.frame.problem, "`influence`")
         return influence.of_rows(self.frame, self.uncertainty, self.run, fn)
 
     @property
@@ -654,6 +676,8 @@ class Fit(Described):
             facts["fit"] = f"log-likelihood {self.loglik:.2f}"
             if not self.run.penalized:
                 facts["fit"] += f", AIC {self.aic:.2f}, BIC {self.bic:.2f}"
+        if self._folds_thresholds:
+            facts["thresholds"] = f"{self.frame.problem.num_levels - 1:,}, listed by summary(thresholds=True)"
         return Description(self.frame.spec.formula, facts, self.summary())
 
 

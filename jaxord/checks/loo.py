@@ -16,6 +16,7 @@ from jax.tree_util import Partial
 from jaxord.checks.pareto import reliable_shape, smooth
 from jaxord.core.groups import lies_within
 from jaxord.core.likelihood import cells_per_row, row_log_probs
+from jaxord.core.many_levels import MAX_DENSE_LEVELS, require_few_levels
 from jaxord.core.rows import are_whole
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames import ModelFrame
@@ -27,7 +28,7 @@ from jaxord.uncertainty.blocks import Floats, UnitBlock, take_rows, whole_units,
 from jaxord.uncertainty.diagnostics import relative_efficiency
 from jaxord.uncertainty.interpolation import MOST_ROUNDING, SINGLE_ROUNDING
 from jaxord.uncertainty.propagation import Draws
-from jaxord.uncertainty.rowwise import row_summaries
+from jaxord.uncertainty.rowwise import at_own_levels, row_summaries
 
 _LEAST_DRAWS = 100
 _MANY_EVALUATIONS = 1 << 20
@@ -73,13 +74,17 @@ def leave_one_out(frame: ModelFrame, draws: Draws, unit: str | None) -> Loo:
         raise InputError(f"LOO needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws.points)}.")
     scorer = partial(smooth, efficiency=relative_efficiency(draws.flat))
     if unit is not None:
+        require_few_levels(frame.problem, "Leaving out whole groups", "Leave `unit` out, or round the response.")
         return _leave_groups_out(frame, draws, scorer, unit)
     weights = frame.response.weight
     if not are_whole(weights):
         raise InputError("LOO leaves out one unit at a time, so the weights must be whole numbers.")
     problem, which = frame.merged
-    width = 2 * cells_per_row(problem)  # smoothing makes a copy
-    values = row_summaries(draws, row_log_probs, problem, scorer, width)[which]
+    if problem.num_levels > MAX_DENSE_LEVELS:
+        values = at_own_levels(draws, row_log_probs, problem, scorer)[which]
+    else:
+        width = 2 * cells_per_row(problem)  # smoothing makes a copy
+        values = row_summaries(draws, row_log_probs, problem, scorer, width)[which]
     return _assemble(values[weights > 0], weights[weights > 0], frame.observations[weights > 0], len(draws.points))
 
 

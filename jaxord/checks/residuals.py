@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from jaxord.core.many_levels import MAX_DENSE_LEVELS
 from jaxord.core.params import Params
 from jaxord.core.problem import MAX_UNITS, Problem
 from jaxord.core.rows import are_whole
@@ -22,7 +23,7 @@ from jaxord.runtime.compilation import compiled
 from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.seeds import host_generator
 from jaxord.uncertainty.blocks import Floats
-from jaxord.uncertainty.rowwise import row_estimates
+from jaxord.uncertainty.rowwise import at_own_levels, behind_estimates, row_estimates
 
 _DRAWS = 200
 
@@ -32,7 +33,10 @@ def residuals(averaging: Averaging, kind: str, key: Array) -> pd.Series:
     frame, uncertainty, (problem, which) = averaging.frame, averaging.uncertainty.thinned(_DRAWS), averaging.observed()
     # A row without weight may lie where curves cross; it is left out below.
     quantity = with_rule(_slice, averaging.rule(problem))
-    ends = row_estimates(uncertainty, quantity, problem)
+    if problem.num_levels > MAX_DENSE_LEVELS:
+        ends = at_own_levels(behind_estimates(uncertainty), quantity, problem, lambda values: values.mean(-1))
+    else:
+        ends = row_estimates(uncertainty, quantity, problem)
     units = unit_observations(frame)
     ends, u = ends[which[units]], host_generator(key, "residuals").random(len(units))[:, None]
     below, above = ((1 - u) * ends[..., 0] + u * ends[..., 1]).T

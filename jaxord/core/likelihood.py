@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.covariance import FEW_TERMS
+from jaxord.core.many_levels import is_banded
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.rows import Rows, pad_rows
@@ -131,7 +132,7 @@ def pass_cost(problem: Problem) -> int:
 
 def newton_cost(problem: Problem, nodes: int = 1, restarts: bool = False) -> int:
     """In the same units, roughly, for a whole climb or for many."""
-    passes: float = problem.num_params
+    passes: float = problem.num_params - (problem.num_levels - 4) * is_banded(problem)
     if problem.factors:
         points = nodes ** problem.factors[problem.inner[0]].terms
         by_moments = len(problem.factors) == 1 and nodes > 1

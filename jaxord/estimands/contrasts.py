@@ -23,6 +23,7 @@ from jaxord.frames.data.table import column_names, is_blank, require_columns
 from jaxord.runtime.progress import tracked
 from jaxord.runtime.tracing import namespace
 from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.chained import spanning
 from jaxord.uncertainty.propagation import Scale, Uncertainty
 from jaxord.uncertainty.rowwise import row_total
 from jaxord.uncertainty.tables import COLUMNS, as_table
@@ -117,11 +118,12 @@ def _compare(
         if averaging.effects in ("zero", "fitted") or not is_extreme(np.array(sides)[..., 0]).any():
             break
 
-    index = pd.Index([measure], name="measure")
     if measure in _PER_CUTPOINT:
         index = pd.Index(frame.cutpoints, name="cutpoint")
     elif measure == "probability_difference":
         index = pd.Index(frame.levels, name="level")
+    else:
+        index, uncertainty = pd.Index([measure], name="measure"), spanning(uncertainty)
     table = as_table(uncertainty.summarize(uncertainty.apply(function, *sides), scale, prob), index)
 
     if measure == "odds_ratio":

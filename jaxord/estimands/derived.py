@@ -15,6 +15,7 @@ from jaxord.core.problem import Problem
 from jaxord.errors import InputError, require_choice
 from jaxord.frames import ModelFrame
 from jaxord.uncertainty.blocks import Floats, take_rows
+from jaxord.uncertainty.chained import spanning
 from jaxord.uncertainty.diagnostics import probability_table
 from jaxord.uncertainty.propagation import Asymptotic, Resampled, Scale, Uncertainty
 from jaxord.uncertainty.tables import as_table
@@ -79,7 +80,9 @@ def propagate_function(
         return jnp.concatenate([part.ravel().astype(float) for part in parts.values()])
 
     try:
-        propagated = uncertainty.propagate(quantity, take_rows(frame.problem.with_rows(codes=()), slice(1), 1))
+        propagated = spanning(uncertainty).propagate(
+            quantity, take_rows(frame.problem.with_rows(codes=()), slice(1), 1)
+        )
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError):
         raise InputError("fn must be written in JAX: use jax.numpy for numpy and math, and jnp.where for if.") from None
     return propagated, pd.Index(labels, tupleize_cols=False), np.array(is_event, bool)

@@ -10,6 +10,7 @@ import pandas as pd
 from jax import Array
 
 from jaxord.core.likelihood import linear_predictor
+from jaxord.core.many_levels import MAX_DENSE_LEVELS
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.effects import Rule
@@ -22,6 +23,7 @@ from jaxord.frames.data.table import rows_of
 from jaxord.frames.validation.limits import check_output
 from jaxord.runtime.precision import in_double_precision
 from jaxord.uncertainty.blocks import Floats, take_rows
+from jaxord.uncertainty.chained import spanning
 from jaxord.uncertainty.intervals import tail_shares
 from jaxord.uncertainty.propagation import Resampled, Scale
 from jaxord.uncertainty.rowwise import row_estimates, row_summaries, row_total
@@ -93,11 +95,13 @@ def predict(averaging: Averaging, new: Any, kind: str, prob: float, q: Any) -> p
     if q is not None:
         raise InputError("q goes with kind='quantile'.")
     function, arguments, scale = kinds[kind]
+    uncertainty = spanning(uncertainty) if kind == "mean" else uncertainty
 
     def compute(rule: Rule, problem: Problem) -> Floats:
         summarize = partial(uncertainty.summarize, scale=scale, prob=prob)
-        return row_summaries(uncertainty, with_rule(function, rule, *arguments), problem, summarize, len(scores))
+        return row_summaries(uncertainty, with_rule(function, rule, *arguments), problem, summarize, cells)
 
+    cells = 1 if kind == "latent" and len(scores) > MAX_DENSE_LEVELS else len(scores)
     width = 4 * (1 if kind == "mean" or (kind == "latent" and not frame.varies.any()) else len(frame.levels))
     rows, summary = _for_each_row(averaging, new, compute, width)
     if kind == "mean":

@@ -15,15 +15,16 @@ from jaxord.uncertainty.tables import as_table
 _EVENTS = {"cumulative": "being above a cutpoint", "sequential": "passing a stage", "adjacent": "the next level up"}
 
 
-def parameter_table(frame: ModelFrame, parameters: Uncertainty, prob: float) -> pd.DataFrame:
+def parameter_table(frame: ModelFrame, parameters: Uncertainty, prob: float, first: int) -> pd.DataFrame:
+    """Of the parameters from number `first` on."""
     propagated = parameters.points.T
-    summary = parameters.summarize(propagated, "identity", prob)
+    summary = np.pad(parameters.summarize(propagated[first:], "identity", prob), [(first, 0), (0, 0)])
     if isinstance(parameters, Asymptotic):
         for block in BLOCKS:
             if block.interval != "identity":
                 rows = frame.problem.layout.slices[block.name]
                 summary[rows] = _within_range(parameters, propagated[rows], block.interval, prob)
-    return as_table(summary, pd.Index(frame.names))
+    return as_table(summary[first:], pd.Index(frame.names[first:]))
 
 
 def _within_range(parameters: Asymptotic, propagated: Floats, interval: str, prob: float) -> Floats:

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxord.core.many_levels import require_few_levels
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.core.simulation import simulate
@@ -57,6 +58,7 @@ def bootstrap(
         unit = unit or outermost
         scheme, (batches, df) = f"reweighting {unit or 'units'}", _reweighted(frame, unit, settings, key, replicates)
     elif unit is None:
+        require_few_levels(frame.problem, "A bootstrap by simulation", "Use method='resample'.")
         scheme, (batches, df) = "simulating from the fit", _simulated(frame, estimate, settings, key, replicates)
     else:
         raise InputError("unit is for method='resample'; a simulation draws every factor afresh.")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxord import mle
 from jaxord.core.groups import lies_within
+from jaxord.core.many_levels import MAX_DENSE_LEVELS
 from jaxord.core.params import Params
 from jaxord.core.priors import Flat
 from jaxord.core.status import Status
@@ -127,7 +128,8 @@ def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
         raise FitError(f"{_scale_failure(names)}, so a flat prior gives an improper posterior. Use a proper one.")
     merged = frame.merged[0]
     overlap = not problem.num_slopes or sample_overlaps(merged)
-    if not overlap and problem.num_slopes > _MANY_SLOPES and mle.fit(merged.with_factors(())).converged:
+    is_large = problem.num_slopes > _MANY_SLOPES or problem.num_levels > MAX_DENSE_LEVELS
+    if not overlap and is_large and mle.fit(merged.with_factors(())).converged:
         return
     columns, uninformed = [] if overlap else _separating_columns(frame), _uninformed(frame)
     if not columns + uninformed:

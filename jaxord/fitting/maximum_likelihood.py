@@ -8,6 +8,7 @@ from jax.sharding import Mesh
 from scipy.linalg import block_diag
 
 from jaxord import mle
+from jaxord.core.many_levels import MAX_DENSE_LEVELS, require_few_levels
 from jaxord.core.status import Status
 from jaxord.errors import InputError
 from jaxord.fitting import estimability
@@ -20,6 +21,7 @@ from jaxord.frames import ModelFrame
 from jaxord.mle.empty_levels import Vacancies
 from jaxord.runtime.tracing import to_host
 from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.chained import Chained
 from jaxord.uncertainty.propagation import Asymptotic
 
 
@@ -27,6 +29,8 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
     priors = frame.spec.priors if options.get("penalized") else {}
     if priors:
         refuse_survey(frame, "A penalty")
+    if frame.survey is not None:
+        require_few_levels(frame.problem, "A Survey")
     if not (frame.problem.num_tied or "thresholds" in priors):
         estimability.require_filled_levels(frame)
     if "sd" not in priors:
@@ -48,6 +52,8 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
     if frame.survey is not None:
         uncertainty, errors = design_errors(frame, frame.survey, solution.params.flatten(), Settings.of(run))
         return uncertainty, replace(run, errors=errors)
+    if frame.problem.num_levels > MAX_DENSE_LEVELS:
+        return Chained(solution.params.flatten(), solution.cov_root), run
     return Asymptotic(solution.params.flatten(effects=True), _joint_root(solution)), run
 
 

@@ -6,6 +6,7 @@ None means that a problem can have no spare columns or levels.
 import numpy as np
 
 from jaxord.core.likelihood import newton_cost
+from jaxord.core.many_levels import is_banded
 from jaxord.core.problem import Problem
 from jaxord.core.room import Room
 from jaxord.gibbs.collapsed.tuning import TUNING
@@ -47,8 +48,8 @@ def room_to_sample(problem: Problem, steps: int) -> Room | None:
 
 
 def _can_widen(problem: Problem) -> bool:
-    """Restarts go in random directions, which spare columns would change."""
-    return likelihood_is_concave(problem) and problem.structure == "flexible"
+    """Restarts go in random directions, which spare columns would change. Spare levels need dense matrices."""
+    return likelihood_is_concave(problem) and problem.structure == "flexible" and not is_banded(problem)
 
 
 def _rows(problem: Problem) -> int:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from jaxord.core.groups import Groups
 from jaxord.core.likelihood import cells_per_row
+from jaxord.core.many_levels import MAX_DENSE_LEVELS, check_form
 from jaxord.core.params import BLOCKS
 from jaxord.core.priors import Density, Priors
 from jaxord.core.problem import Problem
@@ -81,7 +82,9 @@ class ModelFrame:
             scale=matrices.scale,
             thresholds=spec.thresholds,
         )
-        check_parameters(problem.num_fixed, problem.num_rows * cells_per_row(problem))
+        check_form(problem)
+        banded = (problem.num_levels - 1) * (problem.num_levels > MAX_DENSE_LEVELS)
+        check_parameters(problem.num_fixed - banded, problem.num_rows * cells_per_row(problem))
         check_scale(problem, self.scale_names)
         vars(self)["problem"] = problem
 

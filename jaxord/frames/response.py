@@ -193,8 +193,7 @@ def _infer_levels(column: pd.Series) -> tuple[Any, ...]:
 def _match(column: pd.Series, levels: Sequence[Any], counts: NDArray[np.bool_]) -> Any:
     """A row that `counts` for nothing may lie outside the levels."""
     codes = codes_in(levels, column)
-    keys = [spelling_key(level) for level in levels]
-    if (loose := codes < 0).any() and len(set(keys)) == len(keys):
+    if (loose := codes < 0).any() and len(set(keys := list(map(spelling_key, levels)))) == len(levels):
         codes[loose] = codes_in(keys, column[loose].astype(object).map(spelling_key))
     if (loose := codes < 0).any() and all(map(is_number, levels)) and holds_numbers(column):
         codes[loose] = nearest_level(column[loose].to_numpy(float), levels)

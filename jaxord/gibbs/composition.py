@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
+from jaxord.core.many_levels import require_few_levels
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, check_problem, for_sampling
 from jaxord.errors import InputError
@@ -133,6 +134,7 @@ def sweep(
         The kernel.
     """
     check_problem(problem)
+    require_few_levels(problem, "A sweep", "Use gibbs.blocked.")
     if not (isinstance(steps, Sequence) and steps and all(map(callable, steps))):
         raise InputError("steps must be a list of functions, such as [gibbs.steps.collapsed].")
     if not all(given is None or callable(given) for given in (priors, offset)):

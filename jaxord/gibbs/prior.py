@@ -9,6 +9,7 @@ from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
 from jaxord.core.covariance import Effects, lkj_shapes, roots_from_free, with_effects
+from jaxord.core.many_levels import require_few_levels
 from jaxord.core.params import Params
 from jaxord.core.priors import MultivariateNormal, Normal
 from jaxord.core.problem import Problem
@@ -26,6 +27,7 @@ from jaxord.runtime.seeds import host_generator
 
 def run_prior(key: Array, problem: Problem, draws: int, chains: int, **options: Any) -> tuple[Params, Info]:
     """As `run`. Dirichlet thresholds are drawn exactly where they are independent of the rest."""
+    require_few_levels(problem, "A sample of the prior")
     problem = with_default_thresholds(problem.prior().with_typical_rows())
     if not has_independent_thresholds(problem):
         return run(key, blocked(problem), draws, chains, **options)

@@ -32,12 +32,13 @@ class Expansion(NamedTuple):
 
     value: Array
     gradient: Array
-    hessian: Array
+    hessian: Any
+    """An array; or with many levels, a `Bordered`."""
     memory: Any = None
     """What the function wants back at the next point of a climb."""
 
     def plus(self, other: "Expansion", weight: Array | float = 1.0) -> "Expansion":
-        value, gradient, hessian = (mine + weight * theirs for mine, theirs in zip(self[:3], other[:3], strict=True))
+        value, gradient, hessian = jax.tree.map(lambda mine, theirs: mine + weight * theirs, self[:3], other[:3])
         return Expansion(value, gradient, hessian, self.memory)
 
     def narrowed(self, problem: Problem) -> "Expansion":
@@ -154,7 +155,7 @@ def assemble_hessian(rows: Rows, parts: RowDerivatives, cuts: int, scale: _Scale
     return symmetric_matrix(pairs_of_blocks)
 
 
-def _weighted_derivatives(
+def weighted_derivatives(
     problem: Problem, rows: Rows, params: Params
 ) -> tuple[Array, RowDerivatives, _ScaleDerivatives | None]:
     family, link = look_up(problem.family, problem.link)
@@ -180,7 +181,7 @@ def eta_derivatives(problem: Problem, params: Params) -> tuple[Array, Array, Arr
     the log scale, whichever each term moves.
     """
     rows = problem.rows
-    log_prob, parts, scale = _weighted_derivatives(problem, rows, params)
+    log_prob, parts, scale = weighted_derivatives(problem, rows, params)
     slope, curvature = -parts.gradient.sum(1), -parts.hessian_times(jnp.ones_like(parts.gradient)).sum(1)
     if rows.scale_design is not None and scale is not None:
         moves_scale = np.repeat([0, 1], [rows.designs[0].shape[1], rows.scale_design.shape[1]])
@@ -194,7 +195,7 @@ def expand_by_group(problem: Problem, params: Params, counts: Array) -> GroupExp
     """For a lone factor whose effects all act on eta. In the Hessian, group g counts `counts[g]` times."""
     rows, cuts, groups = problem.rows, problem.num_levels - 1, len(counts)
     (codes,), (design,) = rows.codes, rows.designs
-    _, parts, scale = _weighted_derivatives(problem, rows, params)
+    _, parts, scale = weighted_derivatives(problem, rows, params)
 
     def with_eta(first: Array, second: Array) -> Array:
         """(rows, 1 + q, ...): a derivative, and then its own derivative in each effect."""
@@ -237,7 +238,7 @@ def _sampling_likelihood_jvp(
     problem, params = primals
 
     def of_block(rows: Rows) -> tuple[Array, Array]:
-        log_prob, parts, scale = _weighted_derivatives(problem, rows, params)
+        log_prob, parts, scale = weighted_derivatives(problem, rows, params)
         return log_prob @ rows.weights, _gradient(problem, rows, parts, scale)
 
     value, gradient = sum_over_blocks(of_block, problem, block_size(4 * batch * cells_per_row(problem)))
@@ -249,7 +250,7 @@ def expand_likelihood(problem: Problem, free: Array) -> Expansion:
     params = problem.unpack(free)[0]
 
     def of_block(rows: Rows) -> Expansion:
-        log_prob, parts, scale = _weighted_derivatives(problem, rows, params)
+        log_prob, parts, scale = weighted_derivatives(problem, rows, params)
         hessian = assemble_hessian(rows, parts, problem.num_levels - 1, scale)
         return Expansion(log_prob @ rows.weights, _gradient(problem, rows, parts, scale), hessian)
 

@@ -14,6 +14,7 @@ from jax.scipy.linalg import cho_solve
 
 from jaxord.core.status import Status
 from jaxord.distributions.numerics import epsilon
+from jaxord.inference.bordered import Bordered, BorderedRoot
 from jaxord.inference.derivatives import Expansion
 from jaxord.runtime.tracing import replace_if
 
@@ -29,7 +30,7 @@ class Ascent(NamedTuple):
     expansion: Expansion
     step: Array
     """The full Newton step from `position`."""
-    root: Array
+    root: Any
     """Lower Cholesky factor of minus the Hessian, repaired if that is not positive definite."""
     concave: Array
     length: Array
@@ -50,14 +51,17 @@ def maximize(
     unit: Array | float = 1.0,
     rough: bool = False,
     memory: Any = None,
+    band: int = 0,
 ) -> Ascent:
     """Climbs from `start`. `size` is the scale of the objective: the number of units.
 
     Unless `exact`, it stops about a hundredth of a standard error from the top, where one unit weighs `unit`.
     `rough` says that the value and the gradient each have a small error of their own, as from quadrature.
     With a first `memory`, `expand` also gets its latest one, whose field `careful` says if a rough Hessian won't do.
+    With a `band`, the Hessian is `Bordered`, and that many parameters are its tridiagonal's.
     """
     eps = epsilon(start)
+    identity = Bordered.identity(band, start) if band else jnp.eye(start.size, dtype=start.dtype)
 
     def unfinished(state: Ascent) -> Array:
         started_badly = (state.iterations > 0) & ~jnp.isfinite(state.expansion.value)
@@ -81,11 +85,12 @@ def maximize(
         better = trial.value >= state.expansion.value - rounding
         if rough:
             # Near the top those errors outweigh the gain, so there a step is judged by the gradient that is left.
-            gain, left = state.expansion.gradient @ state.step, cho_solve((state.root, True), trial.gradient)
+            gain, left = state.expansion.gradient @ state.step, solve(state.root, trial.gradient)
             better |= (trial.value >= state.expansion.value - _ROUGHNESS) & (trial.gradient @ left < gain)
-        better &= jnp.isfinite(trial.hessian).all()
-        root, concave = factor_information(jnp.where(better, -trial.hessian, jnp.eye(start.size, dtype=start.dtype)))
-        step = cho_solve((root, True), trial.gradient)
+        for part in jax.tree.leaves(trial.hessian):
+            better &= jnp.isfinite(part).all()
+        root, concave = factor_information(jax.tree.map(lambda a, b: jnp.where(better, -a, b), trial.hessian, identity))
+        step = solve(root, trial.gradient)
         level = trial.gradient @ step < eps**0.75 * size
         # Far from the mode a Newton step can be huge, and halving it back takes long.
         length = jnp.minimum(1, (4 + jnp.abs(position).max()) / jnp.abs(step).max())
@@ -97,21 +102,30 @@ def maximize(
         return chosen
 
     # The first pass takes a step of zero, so that `expand` is compiled once.
-    vector, matrix = jnp.zeros_like(start), jnp.zeros((start.size,) * 2, start.dtype)
+    vector, matrix = jnp.zeros_like(start), jax.tree.map(jnp.zeros_like, identity)
     unknown = Expansion(jnp.full((), -jnp.inf, start.dtype), vector, matrix, memory)
-    zero = jnp.zeros((), jnp.int32)
+    zero, root = jnp.zeros((), jnp.int32), BorderedRoot(*matrix) if band else matrix
     first = Ascent(
-        start, unknown, vector, matrix, jnp.asarray(False), jnp.ones((), start.dtype), zero, zero, vector.sum()
+        start, unknown, vector, root, jnp.asarray(False), jnp.ones((), start.dtype), zero, zero, vector.sum()
     )
     end = jax.lax.while_loop(unfinished, climb, first)
     return end._replace(expansion=end.expansion._replace(memory=None))
 
 
-def factor_information(information: Array) -> tuple[Array, Array]:
+def solve(root: Array | BorderedRoot, vector: Array) -> Array:
+    """With the matrix that has this Cholesky factor."""
+    return root.solve(vector) if isinstance(root, BorderedRoot) else cho_solve((root, True), vector)
+
+
+def factor_information(information: Array | Bordered) -> tuple[Any, Array]:
     """The Cholesky factor, and whether there was one. If not, curvatures of the wrong sign are turned round.
 
     A ridge would do, but it also shortens the step in every direction that is fine.
     """
+    if isinstance(information, Bordered):
+        return BorderedRoot.of(information, factor_information)
+    if not information.size:
+        return information, jnp.asarray(True)
     known, eps = jax.lax.stop_gradient(information), epsilon(information)
     concave = ~jnp.isnan(jnp.linalg.cholesky(known)).any()
 
@@ -139,7 +153,9 @@ def verdict(state: Ascent, least_information: Array, count: int) -> Array:
     """
     level = state.level_steps > 0
     concave = state.concave | (count < state.position.size)
-    informed = concave & (jnp.diag(state.root)[:count].min() ** 2 > least_information)
+    root = state.root
+    pivots = jnp.append(root.diagonal, jnp.diag(root.corner)) if isinstance(root, BorderedRoot) else jnp.diag(root)
+    informed = concave & (pivots[:count].min() ** 2 > least_information)
     outcomes = {
         Status.NOT_FINITE: ~jnp.isfinite(state.expansion.value),
         Status.ITERATION_LIMIT: ~level,

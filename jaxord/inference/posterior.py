@@ -152,13 +152,14 @@ def approximate_by(
         return maximize(expand, start, counts.sum(), exact=False, rough=rough, memory=memory)
 
     if not search:
-        coordinates = _coordinates_at(problem, counts, mode := climb(null))
-        return Posterior(problem, basis, coordinates), _normal_at(problem, coordinates, mode), None
+        mode = climb(null)
+        coordinates = coordinates_at(problem, counts, mode.position, mode.root)
+        return Posterior(problem, basis, coordinates), normal_at(problem, coordinates, mode.position, mode.root), None
 
     starts = find_starts(problem, null, log_fixed_prior)
     modes, log_masses = _by_mass(problem, from_each(climb, starts), starts.count)
-    coordinates = _coordinates_at(problem, counts, jax.tree.map(lambda a: a[0], modes))
-    normals = jax.lax.map(lambda mode: _normal_at(problem, coordinates, mode), modes)
+    coordinates = coordinates_at(problem, counts, modes.position[0], modes.root[0])
+    normals = jax.lax.map(lambda mode: normal_at(problem, coordinates, mode.position, mode.root), modes)
     usable = jnp.isfinite(normals.inverse_root).all((1, 2)) & jnp.isfinite(log_masses)
     # A place without a mode of its own repeats the first, with no mass to speak of.
     normals = jax.tree.map(lambda a: a[usable * jnp.arange(len(usable))], normals)
@@ -177,23 +178,24 @@ def _by_mass(problem: Problem, ends: Ascent, count: Array) -> tuple[Ascent, Arra
     return jax.tree.map(lambda a: a[kept], ends), jnp.where(places < distinct, log_masses[kept], -jnp.inf)
 
 
-def _covariance_root(mode: Ascent) -> Array:
-    return solve_triangular(mode.root, jnp.eye(len(mode.root), dtype=mode.root.dtype), lower=True).T
+def _covariance_root(root: Array) -> Array:
+    return solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True).T
 
 
-def _coordinates_at(problem: Problem, counts: Array, mode: Ascent) -> Coordinates:
-    params = problem.unpack(mode.position)[0]
-    gap_sd = jnp.linalg.norm(jnp.diff(problem.unpack(_covariance_root(mode).T)[0].thresholds), axis=0)
+def coordinates_at(problem: Problem, counts: Array, mode: Array, root: Array) -> Coordinates:
+    """`root` is the Cholesky factor of the information at the mode."""
+    params = problem.unpack(mode)[0]
+    gap_sd = jnp.linalg.norm(jnp.diff(problem.unpack(_covariance_root(root).T)[0].thresholds), axis=0)
     sharpness = jnp.maximum(jnp.diff(params.thresholds) / gap_sd, 1)[: problem.num_free_cuts - 1]
     coordinates = Coordinates(jnp.argmin(jnp.abs(jnp.cumsum(counts)[:-1] - counts.sum() / 2)), sharpness, sharpness)
     return coordinates._replace(center=coordinates.log_gaps(problem, params)) if problem.ordered else coordinates
 
 
-def _normal_at(problem: Problem, coordinates: Coordinates, mode: Ascent) -> Gaussian:
+def normal_at(problem: Problem, coordinates: Coordinates, mode: Array, root: Array) -> Gaussian:
     def to_position(free: Array) -> Array:
         params, rest = problem.unpack(free)
         return jnp.append(coordinates.to_position(problem, params), rest)
 
-    center, along = jax.linearize(to_position, mode.position)
-    root = jax.vmap(along, 1, 1)(_covariance_root(mode))
-    return Gaussian.from_cov(center, root @ root.T)
+    center, along = jax.linearize(to_position, mode)
+    moves = jax.vmap(along, 1, 1)(_covariance_root(root))
+    return Gaussian.from_cov(center, moves @ moves.T)

@@ -1,5 +1,6 @@
 """A problem's log prior, with the defaults filled in. docs/priors.md gives the reasons for them."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -92,6 +93,21 @@ def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Arra
         elif each is not None:
             other += each.log_density(part)
     return normal.astype(values.dtype), other.astype(values.dtype)
+
+
+def log_prior_by_level(problem: Problem, basis: Basis, standard: Params) -> Array:
+    """The thresholds' log prior as one term for each level, which sees only that level's two thresholds.
+
+    It is for a cumulative model with flexible thresholds and no empty level, and leaves out what they do not change.
+    """
+    prior = problem.priors.thresholds
+    if isinstance(prior, Dirichlet):
+        thresholds, link = standard.thresholds / prior.scale, prior.link or problem.link
+        log_shares = shares_of_thresholds(problem.family, link, thresholds)[0]
+        return (prior.concentration - 1) * log_shares + jnp.pad(LINKS[link].log_pdf(thresholds), (1, 0))
+    thresholds = basis.to_user(standard).thresholds
+    each = jax.tree.map(lambda value: jnp.broadcast_to(value, thresholds.shape), prior)
+    return jnp.pad(jax.vmap(lambda own, value: own.log_density(value))(each, thresholds), (1, 0))
 
 
 def log_sd_prior(problem: Problem, basis: Basis, standard: Params, standard_sd: Array) -> Array:

@@ -16,6 +16,7 @@ from jax import Array
 from jaxord.core.priors import StudentT
 from jaxord.core.problem import Problem
 from jaxord.distributions.links import LINKS
+from jaxord.inference.banded import spread_evenly
 from jaxord.inference.derivatives import Expansion, expand_likelihood
 from jaxord.inference.newton import Ascent, maximize
 from jaxord.inference.ordering import expand_barrier
@@ -23,6 +24,7 @@ from jaxord.runtime.tracing import evolve
 
 MOST_MODES = 4
 _PAIRS, _MOST_ITERATIONS, _SAMPLE_ROWS = 8, 40, 2048
+_MERGED_CUTS = 15
 _SIZES = (2.0, 6.0)
 """Of the slopes at a start, as the SD that they give eta, on the logit scale."""
 _WIDE_SD, _WIDE_SCALE_SD = 100.0, 5.0
@@ -54,8 +56,10 @@ def is_spike(problem: Problem, free: Array) -> Array:
     return jnp.square(problem.unpack(free)[0].scale).sum() > _SPIKE_LOG_SCALE**2
 
 
-def find_starts(problem: Problem, null: Array, log_prior: Callable[[Array], Array]) -> Starts:
+def find_starts(problem: Problem, null: Array, log_prior: Callable[[Array], Array], banded: bool = False) -> Starts:
     """For a standard problem with `typical` rows. `null` is the usual start, whose mode is always among those kept."""
+    if banded:
+        return _with_merged_levels(problem, null, log_prior)
     problem = _sample(problem.with_factors(()))
     assert problem.rows.typical is not None
     core_weights = problem.weights * problem.rows.typical**2
@@ -89,6 +93,21 @@ def find_starts(problem: Problem, null: Array, log_prior: Callable[[Array], Arra
     ends = jax.lax.scan(trial, first, (jnp.arange(len(moves)), jnp.asarray(moves)))[1]
     kept, count = distinct_modes(ends.position, ends.root, ends.expansion.value.at[0].set(jnp.inf))
     return Starts(ends.position[kept], count)
+
+
+def _with_merged_levels(problem: Problem, null: Array, log_prior: Callable[[Array], Array]) -> Starts:
+    """A model with many levels is searched with a few of its thresholds, and the others are interpolated."""
+    thresholds, rest = jnp.split(null, [problem.num_levels - 1])
+    count = min(_MERGED_CUTS, thresholds.size)
+    kept = spread_evenly(problem.level_counts(), count + 2)[1:-1] - 1
+    merged = evolve(problem.with_rows(y=(kept < problem.y[:, None]).sum(1, problem.y.dtype)), num_levels=count + 1)
+    few = thresholds[kept]
+    starts = find_starts(merged, jnp.append(few, rest), lambda free: log_prior(jnp.append(thresholds, free[count:])))
+
+    def widen(free: Array) -> Array:
+        return jnp.append(thresholds + jnp.interp(thresholds, few, free[:count] - few), free[count:])
+
+    return starts._replace(positions=jax.vmap(widen)(starts.positions))
 
 
 def distinct_modes(positions: Array, roots: Array, heights: Array) -> tuple[Array, Array]:

@@ -9,10 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxord.core.covariance import Roots, covariances, roots_from_entries
+from jaxord.core.many_levels import is_banded, is_double
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.links import LINKS
 from jaxord.distributions.numerics import epsilon
+from jaxord.inference.banded import expand_banded, expand_banded_likelihood
 from jaxord.inference.basis import Basis, standardize
 from jaxord.inference.derivatives import Expansion, expand_likelihood
 from jaxord.inference.mixed.hessian import Memory, first_memory
@@ -47,6 +49,12 @@ class Objective:
         if not sparse:
             return Objective(problem, basis, None, nodes, penalized)
         return Objective(without_idle_rows(problem), basis, Vacancies.of(problem), nodes, penalized)
+
+    @property
+    def band(self) -> int:
+        """The number of thresholds if their block of the Hessian is kept as a tridiagonal, and otherwise 0."""
+        problem = self.problem
+        return (problem.num_levels - 1) * (is_banded(problem) and is_double(problem) and self.vacancies is None)
 
     @property
     def is_sd(self) -> np.ndarray:
@@ -109,7 +117,7 @@ class Objective:
             to_roots = functools.partial(roots_from_entries, problem.factors)
             total = expand_marginal(problem, point, to_roots, self.nodes, order, memory)
         else:
-            total = expand_likelihood(problem, point)
+            total = (expand_banded_likelihood if self.band else expand_likelihood)(problem, point)
         memory = total.memory
         if problem.can_cross:
             params = problem.unpack(point)[0]
@@ -118,7 +126,10 @@ class Objective:
             )
         total = held_still(problem, total) if vacancies is None else vacancies.pulled_back(problem, free, total)
         total = total._replace(memory=memory)
-        return total.plus(Expansion.of(self.penalty, free)) if self.penalized else total
+        return total.plus(self._expand_other(self.penalty, free)) if self.penalized else total
+
+    def _expand_other(self, function: Callable[[Array], Array], free: Array) -> Expansion:
+        return expand_banded(function, free, self.band) if self.band else Expansion.of(function, free)
 
     def highest(self, max_iterations: int, search: bool) -> Ascent:
         """As `climb`: from the usual start or, with `search`, the best from all that restarts find."""
@@ -129,7 +140,7 @@ class Objective:
         def log_prior(fixed: Array) -> Array:
             return jnp.add(*stated_parts(self.problem, self.basis, self.problem.unpack(fixed)[0]))
 
-        starts = find_starts(self.problem, null, log_prior)
+        starts = find_starts(self.problem, null, log_prior, bool(self.band))
         paths = from_each(lambda fixed: self.climb(self.start(fixed), max_iterations), starts)
         heights = paths.expansion.value[:, -1]
         # Where two climbs tie, as on a flat ridge, the first one's verdict stands.
@@ -150,9 +161,10 @@ class Objective:
         def under(start: Array, barrier: Array) -> tuple[Array, Ascent]:
             def expand(free: Array, memory: Memory | None = None) -> Expansion:
                 total = self.expand(free, barrier, memory=memory)
-                return total if extra is None else total.plus(Expansion.of(extra, free))
+                return total if extra is None else total.plus(self._expand_other(extra, free))
 
-            end = maximize(expand, start, self.problem.weights.sum(), max_iterations, exact, rough=rough, memory=first)
+            size = self.problem.weights.sum()
+            end = maximize(expand, start, size, max_iterations, exact, rough=rough, memory=first, band=self.band)
             return end.position, end
 
         barriers = self.barrier_weights()

@@ -173,4 +173,4 @@ def _comparisons(problem: Problem, y: Any, cuts: int) -> tuple[Any, Any, Any, An
     else:
         row, cut = np.nonzero((np.arange(cuts) <= y[:, None]) | problem.ordered)
     passed = cut < y[row]
-    return np.eye(cuts + 1, cuts), row, np.where(passed, cuts, cut), np.where(passed, cut, cuts)
+    return sparse.eye_array(cuts + 1, cuts, format="csr"), row, np.where(passed, cuts, cut), np.where(passed, cut, cuts)

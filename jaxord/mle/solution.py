@@ -10,12 +10,14 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxord.core.likelihood import newton_cost
+from jaxord.core.many_levels import MAX_DENSE_LEVELS, check_engine
 from jaxord.core.params import Params
 from jaxord.core.priors import Flat, Priors
 from jaxord.core.problem import Problem, check_problem
 from jaxord.core.status import Status
 from jaxord.distributions.numerics import epsilon
 from jaxord.errors import InputError, check_count
+from jaxord.inference.bordered import BorderedRoot
 from jaxord.inference.derivatives import Expansion
 from jaxord.inference.mixed.quadrature import MOST_POINTS, default_nodes, first_nodes, is_fine, more_nodes
 from jaxord.inference.newton import MAX_ITERATIONS, factor_information, verdict
@@ -50,8 +52,10 @@ class Solution(NamedTuple):
     Attributes:
         params: the estimate. Its `effects` are the conditional modes.
         loglik: the log-likelihood there, without any penalty.
-        cov: the inverse observed information, in the order of `params.flatten()`.
-        cov_root: a square root of `cov`. Use it for derived variances: it keeps twice the digits.
+        cov: the inverse observed information, in the order of `params.flatten()`. None past 2,000 levels.
+        cov_root: a square root of `cov`. Use it for derived variances: it keeps twice the digits. Past 2,000 levels it
+            has a column for each coefficient and two more, and gives all but the covariances of thresholds that are
+            not neighbours.
         converged: whether there is an estimate.
         status: a `core.Status` code.
         iterations: of Newton's method.
@@ -66,7 +70,7 @@ class Solution(NamedTuple):
 
     params: Params
     loglik: Array
-    cov: Array
+    cov: Array | None
     cov_root: Array
     converged: Array
     status: Array
@@ -123,6 +127,7 @@ def fit(
     check_problem(problem)
     check_count("max_iterations", max_iterations, 1)
     problem = problem if penalized else evolve(problem, priors=Priors())
+    check_engine(problem)
     eager, nodes = is_eager(problem), _first_nodes(problem, quadrature)
     search = not likelihood_is_concave(problem) or has_heavy_priors(problem)
     how = _How(max_iterations, bool(penalized), search, _may_lack_levels(problem))
@@ -151,7 +156,9 @@ def _first_nodes(problem: Problem, requested: int | None) -> int:
 
 
 def _may_lack_levels(problem: Problem) -> bool:
-    """A problem gets spare levels only if all of its own are filled."""
+    """A problem gets spare levels only if all of its own are filled. With very many, an empty one is a failure."""
+    if problem.num_levels > MAX_DENSE_LEVELS:
+        return False
     if problem.spare is not None or not isinstance(problem.priors.thresholds, Flat | None):
         return False
     y, weights = to_host((problem.y, problem.weights))
@@ -198,15 +205,13 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
     converged = status <= int(Status.BOUNDARY)
     loglik = optimum.expansion.value - (objective.penalty(optimum.position) if penalized else 0)
 
-    information_root = factor_information(-optimum.expansion.hessian)[0]
-    identity = jnp.eye(problem.num_free, dtype=information_root.dtype)
     to_user, cov_roots, gap, probed = report(objective, optimum.position)
     params, along = jax.linearize(to_user, optimum.position)
     if how.sparse and problem.ordered and not problem.can_cross:
         # Rounding must not swap the two thresholds that meet at an empty level.
         disorder = jax.lax.stop_gradient(jax.lax.cummax(params.thresholds) - params.thresholds)
         params = params._replace(thresholds=params.thresholds + disorder)
-    directions = solve_triangular(information_root, identity, lower=True)
+    directions = _directions(problem, factor_information(-optimum.expansion.hessian)[0])
     search = Search(optimum.position, params._replace(effects=()), loglik, directions.T, jnp.asarray(gap, loglik.dtype))
     probe_errors = None
     if probed is not None:
@@ -223,8 +228,18 @@ def _fit(problem: Problem, nodes: int, how: _How) -> Solution:
     mark = jnp.where(converged, 1, jnp.nan).astype(root.dtype)
     params, loglik, root, effect_roots = jax.tree.map(lambda a: a * mark, (params, loglik, root, effect_roots))
     iterations = optimum.iterations.astype(jnp.int32)
-    found = Solution(params, loglik, root @ root.T, root, converged, status, iterations, search, effect_roots, nodes)
+    cov = root @ root.T if problem.num_levels <= MAX_DENSE_LEVELS else None
+    found = Solution(params, loglik, cov, root, converged, status, iterations, search, effect_roots, nodes)
     return found._replace(probe_errors=probe_errors)
+
+
+def _directions(problem: Problem, root: Array | BorderedRoot) -> Array:
+    """Rows whose outer products add up to the covariance, from the information's factor; or as `cov_root` says."""
+    if not isinstance(root, BorderedRoot):
+        return solve_triangular(root, jnp.eye(problem.num_free, dtype=root.dtype), lower=True)
+    skipped = len(root.diagonal) * (problem.num_levels > MAX_DENSE_LEVELS)
+    directions = jax.vmap(root.color)(jnp.eye(problem.num_free - skipped, problem.num_free, skipped, root.corner.dtype))
+    return jnp.vstack([directions, jnp.pad(root.chain(), [(0, 0), (0, len(root.corner))])]) if skipped else directions
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -252,6 +267,9 @@ def _solve(objective: Objective, how: _How) -> _Optimum:
     if objective.vacancies is not None:
         one_level = (problem.level_counts() > 0).sum() == 1
         status = jnp.where(one_level & jnp.isfinite(size), int(Status.SEPARATION), status)
+    if problem.num_levels > MAX_DENSE_LEVELS:
+        # Traced data may have an empty level, whose two thresholds nothing keeps in order.
+        status = jnp.where((problem.level_counts() == 0).any(), int(Status.SINGULAR), status)
     codes = (jnp.asarray(code, size.dtype) for code in (status, path.iterations.sum()))
     return _Optimum(position.at[fixed:].multiply(~vanished), end.expansion, *codes)
 
@@ -270,6 +288,10 @@ def _solve_jvp(how: _How, primals: tuple[Objective], tangents: tuple[Any]) -> tu
         return tangent
 
     # The optimum moves so that the gradient stays zero.
-    shift = jnp.linalg.solve(-optimum.expansion.hessian, change(jnp.zeros_like(optimum.position)).gradient)
+    information, gradient = -optimum.expansion.hessian, change(jnp.zeros_like(optimum.position)).gradient
+    if primals[0].band:
+        shift = factor_information(information)[0].solve(gradient)
+    else:
+        shift = jnp.linalg.solve(information, gradient)
     none = jnp.zeros_like(optimum.status)
     return optimum, _Optimum(shift, change(shift), none, none)

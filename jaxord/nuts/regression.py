@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpyro
 
 from jaxord.core.likelihood import predictors
+from jaxord.core.many_levels import require_few_levels
 from jaxord.core.problem import Problem, for_sampling
 from jaxord.inference.mixed.warp import approximate_any
 from jaxord.nuts.distribution import Ordinal
@@ -31,6 +32,7 @@ def model(problem: Problem) -> Callable[..., None]:
         A function that needs no arguments. With `observed=False` it draws the responses too.
     """
     problem = for_sampling(problem)
+    require_few_levels(problem, "nuts", "Use gibbs or mle.")
     posterior, gaussian, _ = approximate_any(problem)
     return functools.partial(_model, WhitenedPrior(Whitened(posterior, gaussian), problem))
 

@@ -8,6 +8,7 @@ from jax import Array
 from numpyro.infer.hmc import hmc
 
 from jaxord.core.likelihood import pass_cost
+from jaxord.core.many_levels import require_few_levels
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, for_sampling
 from jaxord.errors import InputError, check_count
@@ -69,6 +70,7 @@ def run(
     """
     check_key(key)
     problem = for_sampling(problem)
+    require_few_levels(problem, "nuts", "Use gibbs or mle.")
     for name, count in {"draws": draws, "chains": chains, "warmup": warmup, "thin_effects": thin_effects}.items():
         check_count(name, count, 1)
     check_chains(problem.mesh, chains)

@@ -10,8 +10,11 @@ from scipy.stats import gaussian_kde, norm
 from jaxord.api import Fit
 from jaxord.api.kinds import checks_kinds
 from jaxord.errors import InputError
+from jaxord.estimands.derived import propagate_function
 from jaxord.plots import style
+from jaxord.runtime.precision import in_double_precision
 from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.chained import Chained
 from jaxord.uncertainty.propagation import Draws
 
 
@@ -42,6 +45,7 @@ def densities(fit: Fit, parameters: Sequence[str] | None = None, *, ax: Axes | N
 
 
 @checks_kinds
+@in_double_precision
 def difference(fit: Fit, first: str, second: str, *, ax: Axes | None = None) -> Axes:
     """The density of `first` minus `second`, shaded where it is positive.
 
@@ -55,6 +59,8 @@ def difference(fit: Fit, first: str, second: str, *, ax: Axes | None = None) -> 
         The axes.
     """
     propagated = _spread(fit, first) - _spread(fit, second)
+    if isinstance(fit.uncertainty, Chained):
+        propagated = propagate_function(fit.frame, fit.uncertainty, lambda p: p[first] - p[second])[0][0]
     grid, density = _density(fit, propagated)
     ax = _density_axes(fit, ax)
     ax.plot(grid, density, color="0.15")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from jaxord.api import Fit
 from jaxord.api.kinds import checks_kinds
+from jaxord.core.many_levels import require_few_levels
 from jaxord.errors import InputError
 from jaxord.estimands import predictions
 from jaxord.estimands.averaging import Averaging
@@ -100,5 +101,6 @@ def _grouped_counts(frame: ModelFrame, by: str) -> pd.DataFrame:
     column = frame.binned(by, _BINS, _MOST_GROUPS)
     if (count := column.nunique()) > _MOST_LABELS:
         raise InputError(f"'{by}' has {count:,} labels, and at most {_MOST_LABELS} can be drawn. Is it an id column?")
+    require_few_levels(frame.problem, "A figure of the levels' shares")
     counts = frame.counts(column)
     return counts[counts.sum(axis=1) > 0]

@@ -17,6 +17,7 @@ from jaxord.report import inference_data
 from jaxord.runtime.tracing import evolve
 from jaxord.storage import values
 from jaxord.uncertainty.blocks import Floats
+from jaxord.uncertainty.chained import Chained
 from jaxord.uncertainty.propagation import Asymptotic, Draws, Resampled, Uncertainty, draws_of
 
 _PLAIN_ARGUMENTS = ("formula", "family", "link", "thresholds", "scale")
@@ -63,6 +64,7 @@ def to_groups(fit: Contents, keep: Sequence[str]) -> tuple[dict[str, Any], dict[
         "read_as_format_1": frame.reading.format_1,
         "survey": frame.survey and {name: np.asarray(getattr(frame.survey, name)).tolist() for name in _WHOLE_SAMPLE},
         "df": getattr(uncertainty, "df", None),
+        "chained": isinstance(uncertainty, Chained),
         "levels": list(map(values.label_to_json, frame.levels)),
         "nonparallel": frame.varies.tolist(),
         "priors": {name: values.prior_to_json(prior) for name, prior in frame.spec.priors.items()},
@@ -84,7 +86,8 @@ def from_groups(groups: Mapping[str, Any], description: dict[str, Any]) -> Conte
         )
         value, root = (groups["estimate"][name].values for name in ("value", "root"))
         order = _order_of_parameters(frame, description["names"], len(value))
-        uncertainty = Asymptotic(value[order], root[order], description["df"])
+        kind = Chained if description.get("chained") else Asymptotic
+        uncertainty = kind(value[order], root[order], description["df"])
     elif method == Bootstrapped.method:
         run, value = Bootstrapped(**stats), groups["estimate"]["value"].values
         order = _order_of_parameters(frame, description["names"], value.shape[1])

@@ -7,8 +7,11 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxord.core.many_levels import MAX_DENSE_LEVELS
+from jaxord.core.priors import Priors
 from jaxord.core.problem import Problem
 from jaxord.core.rows import pad_rows, padded_size
+from jaxord.errors import InputError
 from jaxord.runtime.compilation import sized_for
 from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.progress import tracked
@@ -23,6 +26,8 @@ _ACCELERATOR_BLOCKS = 32
 """How many of a CPU's blocks an accelerator takes at once. It has no cache to stay in, and a call costs it more."""
 _NODES = 10
 """An allowance for integration, in judging whether a job is small."""
+_MOST_EVALUATIONS, _MOST_FOR_A_ROW = 10**10, 10**8
+"""With very many levels: a minute or two of work, and a few gigabytes at once."""
 
 
 def _blocks_at_once() -> int:
@@ -46,6 +51,8 @@ def map_blocks(
     `cost_per_row` counts evaluations of the link, where that is known. It decides how hard `compute` is compiled.
     """
     total = problem.num_rows if among is None else len(among)
+    if problem.num_levels > MAX_DENSE_LEVELS:
+        _check_work(problem, total, cost_per_row or cells_per_row)
     # One size, and a power of two, so that it rarely compiles.
     fitting = max(_BLOCK_CELLS * _blocks_at_once() // cells_per_row, 1)
     size = 1 << min(fitting.bit_length() - 1, max(total - 1, 15).bit_length())
@@ -57,6 +64,17 @@ def map_blocks(
             return compute(take_rows(problem, rows if among is None else among[rows], size), rows)
 
     return tracked(on_all_cores(of_block, starts), len(starts))
+
+
+def _check_work(problem: Problem, rows: int, cost_per_row: int) -> None:
+    start = f"With {problem.num_levels:,} levels, that takes {cost_per_row:,} evaluations for"
+    if cost_per_row > _MOST_FOR_A_ROW:
+        raise InputError(f"{start} one row, and the limit is {_MOST_FOR_A_ROW:,}. Use fewer draws, or a fit by mle.")
+    if rows * cost_per_row > _MOST_EVALUATIONS:
+        raise InputError(
+            f"{start} each of {rows:,} distinct rows, and the limit is {_MOST_EVALUATIONS:,} in all. Ask for fewer "
+            "rows, with `new` or `at`. A sampler's fit takes that many for its draws, and one by mle far fewer."
+        )
 
 
 def by_row(compute: Callable[[Problem], Floats], problem: Problem, cells_per_row: int) -> Floats:
@@ -104,6 +122,15 @@ def needed_for(problem: Problem, points: Floats) -> tuple[Problem, Floats]:
     if has_effects and problem.num_effects > 2 * problem.num_rows and isinstance(points, np.ndarray):
         return with_own_groups(problem, points, [min(factor.size, problem.num_rows) for factor in problem.factors])
     return problem, points
+
+
+def with_own_thresholds(block: Problem, points: Floats) -> tuple[Problem, Floats]:
+    """With only the thresholds around these rows' levels, for what sees no others in a parallel cumulative model."""
+    y, cuts, size = np.asarray(block.y), block.num_levels - 1, 2 * block.num_rows
+    kept = np.unique(np.clip([y - 1, y], 0, cuts - 1))
+    renumbered = np.where(y == cuts, size, np.searchsorted(kept, y)).astype(y.dtype)
+    columns = np.append(np.pad(kept, (0, size - len(kept)), mode="edge"), np.arange(cuts, points.shape[1]))
+    return evolve(block.with_rows(y=renumbered), num_levels=size + 1, priors=Priors()), points.take(columns, 1)
 
 
 def with_own_groups(block: Problem, points: Floats, sizes: Sequence[int]) -> tuple[Problem, Floats]:

@@ -14,6 +14,8 @@ from jaxord.uncertainty.intervals import standard_quantile, tail_shares
 LEAST_ESS = 400
 MOST_R_HAT = 1.02
 _BATCHES, _MOST_SAMPLED = 40, 128
+_AT_ONCE = 256
+"""Parameters, so that the draws of thousands of thresholds are not copied whole."""
 
 
 def convergence_table(flat: Floats, names: Sequence[str]) -> pd.DataFrame:
@@ -49,7 +51,7 @@ def relative_efficiency(flat: Floats) -> float:
 def unconverged(flat: Floats, names: Sequence[str]) -> pd.DataFrame:
     """The worst few parameters that fail, worst first. A NaN statistic fails."""
     # Ranking every draw can take longer than the sampling, so it is kept for what a rough ESS leaves in doubt.
-    rough = _batch_means_ess(flat)
+    rough = np.concatenate([_batch_means_ess(flat[..., j : j + _AT_ONCE]) for j in range(0, len(names), _AT_ONCE)])
     doubtful = [j for j in np.argsort(rough)[:12] if rough[j] < 3 * LEAST_ESS]
     if not doubtful:
         return pd.DataFrame()

@@ -19,7 +19,7 @@ from jaxord.runtime.compilation import sized_for
 from jaxord.runtime.progress import step, tracked
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import as_data
-from jaxord.uncertainty.blocks import Floats, Indices, map_blocks
+from jaxord.uncertainty.blocks import Floats, Indices, by_row, map_blocks, with_own_thresholds
 from jaxord.uncertainty.interpolation import FOR_ROWS, FOR_TOTALS, Accuracy, Curve, Interpolation
 from jaxord.uncertainty.propagation import Asymptotic, Draws, Quantity, Resampled, Uncertainty
 
@@ -28,6 +28,8 @@ _MANY_EVALUATIONS = 1 << 24
 _LEAST_DRAWS = 100
 _MOST_AT_NODES = 1 << 23
 """Nodes x levels x draws, which are held at once."""
+_OWN_LEVEL_CELLS = 1 << 13
+"""Keeps a block to about a hundred rows, since each brings two thresholds for all the others."""
 
 
 def row_summaries(
@@ -44,10 +46,14 @@ def row_summaries(
     return _Job(uncertainty, quantity, problem, width, of_curve, of_block).for_each_row()
 
 
+def behind_estimates(uncertainty: Uncertainty) -> Draws:
+    """The parameters over which a quantity's mean is its estimate."""
+    return Draws(uncertainty.points[None, :1]) if isinstance(uncertainty, Asymptotic | Resampled) else uncertainty
+
+
 def row_estimates(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
     """Each row's estimate of a quantity that has about one value for each level."""
-    if isinstance(uncertainty, Asymptotic | Resampled):
-        uncertainty = Draws(uncertainty.points[None, :1])
+    uncertainty = behind_estimates(uncertainty)
 
     def of_curve(curve: Curve, _: Indices) -> Floats:
         return curve.means()
@@ -56,6 +62,16 @@ def row_estimates(uncertainty: Uncertainty, quantity: Quantity, problem: Problem
         return uncertainty.estimate(quantity, block)
 
     return _Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block).for_each_row()
+
+
+def at_own_levels(draws: Draws, quantity: Quantity, problem: Problem, summarize: Callable[[Floats], Floats]) -> Floats:
+    """As `row_summaries` with very many levels, for a quantity that sees only the thresholds around a row's own."""
+
+    def of_block(block: Problem) -> Floats:
+        block, points = with_own_thresholds(block, draws.points)
+        return summarize(Draws(points[None]).propagate(quantity, block))
+
+    return by_row(of_block, problem, max(2 * len(draws.points), _OWN_LEVEL_CELLS))
 
 
 def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from jaxord.gibbs.collapsed import effects, independence
+from jaxord.gibbs.collapsed import effects, gaps, independence
 from jaxord.gibbs.conjugate import coefficients
 from jaxord.inference.coordinates import Coordinates
 from jaxord.runtime import programs
@@ -27,6 +27,9 @@ FAULTS = {
     ),
     "no proposal density in the effects' ratio": lambda m: m.setattr(
         effects, "log_mixture", lambda z, _: 0 * z[..., 0]
+    ),
+    "no proposal density in the gaps' ratio": lambda m: m.setattr(
+        gaps, "log_proposal", lambda spans, values: 0 * spans.sums(values)
     ),
     "no prior ratio in the conjugate step": lambda m: m.setattr(
         coefficients, "metropolis", lambda _, __, new, ___: new

@@ -8,13 +8,14 @@ import jax
 import numpy as np
 import oracle
 import pytest
-from tiny_models import ROWS, Tiny
+from tiny_models import ROWS, Fine, FineDirichlet, Tiny
 
 from jaxord import gibbs
 from jaxord.gibbs import steps
 from jaxord.gibbs.collapsed.independence import Held
-from jaxord.gibbs.collapsed.kernel import independence_chunk
+from jaxord.gibbs.collapsed.kernel import independence_chunk, kernel_of
 from jaxord.inference.chains import Chunk
+from jaxord.inference.knots import approximate_by_knots
 
 ROUNDS = 6
 FIXED, CROSSED = Tiny(), Tiny(factors=2)
@@ -28,6 +29,15 @@ def with_softplus(problem):
     """The SDs' coordinates of a model with many groups."""
     kernel = gibbs.blocked(problem)
     return kernel._replace(posterior=kernel.posterior._replace(sd_scales=np.array([0.4, 1.5])))
+
+
+def with_knots(problem):
+    """The kernel of a model with many levels."""
+    return kernel_of(*approximate_by_knots(problem, 3))
+
+
+def gaps(key, kernel, params):
+    return kernel.update_effects(key, kernel.init(params))[2].params
 
 
 def by(method):
@@ -78,6 +88,11 @@ CASES = {
     ),
     "adjacent, random slope and scale": (Tiny("adjacent", "logit", 1, "slope", scale=True), gibbs.blocked, STEP),
     "random scale": (Tiny(factors=1, second_term="scale"), gibbs.blocked, STEP),
+    "knots: gaps": (Fine(), with_knots, gaps),
+    "knots: gaps, under a Dirichlet": (FineDirichlet(), with_knots, gaps),
+    "knots: independence step": (FineDirichlet(), with_knots, by("independence")),
+    "knots: hamiltonian step": (FineDirichlet(), with_knots, by("hamiltonian")),
+    "knots: default sweep, with scale": (Fine(link="logit", scale=True), with_knots, STEP),
 }
 QUICK = ("batched independence steps", "latent, coefficients, thresholds")
 
@@ -129,6 +144,7 @@ def test_a_step_keeps_the_joint_distribution(name, chains, x64, report):
         ("a dropped Jacobian", "independence step"),
         pytest.param("no proposal density in the ratio", "batched independence steps", marks=pytest.mark.slow),
         pytest.param("no proposal density in the effects' ratio", "crossed: effects", marks=pytest.mark.slow),
+        pytest.param("no proposal density in the gaps' ratio", "knots: gaps", marks=pytest.mark.slow),
         ("no prior ratio in the conjugate step", "albert-chib"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from jaxord.errors import InputError
 
-MAX_LEVELS = 2_000
+MAX_LEVELS = 200_000
 MAX_PARAMETERS = 5_000
 MAX_DESIGN_CELLS = 500_000_000
 MAX_STORED_VALUES = 500_000_000
@@ -23,7 +23,7 @@ def check_design(width: int, rows: int, widest: str) -> None:
 
 
 def check_parameters(count: int, cells: int) -> None:
-    """`cells` are the cuts that all the rows meet."""
+    """`count` is of those that need a dense matrix, and `cells` are the cuts that all the rows meet."""
     if count > MAX_PARAMETERS:
         raise InputError(f"The model has {count:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
     if cells > MAX_DESIGN_CELLS:

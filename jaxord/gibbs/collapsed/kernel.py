@@ -4,6 +4,8 @@ A step updates each factor's random effects, if there are any, and then all the 
 no conditional in closed form, so it takes independence steps (Tierney, 1994) while they do well, and Hamiltonian steps
 when they do not. It moves with the standardised effects e held still, so the effects themselves follow the parameters
 as their conditional would, and the block behaves almost as if they were integrated out.
+
+With many levels, the block has only a few of the thresholds, and those between them take the effects' place.
 """
 
 from typing import Any, NamedTuple
@@ -13,10 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.core.covariance import Effects
+from jaxord.core.many_levels import check_engine
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem, for_sampling
 from jaxord.gibbs.collapsed.effects import update_all_effects
+from jaxord.gibbs.collapsed.gaps import update_gaps
 from jaxord.gibbs.collapsed.hamiltonian import hamiltonian_step, kicks_for
 from jaxord.gibbs.collapsed.independence import Held, independence_step, independence_steps
 from jaxord.gibbs.collapsed.recentering import Overlaps, overlaps
@@ -24,8 +27,8 @@ from jaxord.gibbs.collapsed.subsampling import Subsample
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State, starting_params
 from jaxord.inference.chains import Chunk
+from jaxord.inference.knots import KnotPosterior, approximate_by_knots, suits_knots
 from jaxord.inference.mixed.by_group import no_effects
-from jaxord.inference.mixed.posterior import GivenEffects
 from jaxord.inference.mixed.warp import Warp, Warped, approximate_any, density_given, warp_position
 from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.runtime.compilation import compiled
@@ -36,7 +39,7 @@ class Blocked(NamedTuple):
     """The default kernel, as `blocked` makes it. Its fields are internal."""
 
     posterior: Any
-    """A `Posterior` or a `MixedPosterior`; or a `Joint`, which takes only batches of proposals."""
+    """A `Posterior`, a `MixedPosterior`, a `KnotPosterior`; or a `Joint`, which takes only batches of proposals."""
     gaussian: Gaussian
     """Where proposals come from, and the part of the dynamics that is solved exactly."""
     heavy_share: Array
@@ -52,7 +55,10 @@ class Blocked(NamedTuple):
         problem: Problem = self.posterior.problem
         return problem
 
-    def target(self, e: Effects = ()) -> Posterior | GivenEffects | Warped:
+    def target(self, e: Any = ()) -> Any:
+        """The density of a position, with the effects or the fractions between knots held still."""
+        if isinstance(self.posterior, KnotPosterior):
+            return self.posterior.given(e if len(e) else None)
         return density_given(self.posterior, self.warp, e)
 
     def init(self, position: Params | Array, rng_key: Array | None = None) -> State:
@@ -103,10 +109,12 @@ class Blocked(NamedTuple):
         key, e, state = self.update_effects(key, state)
         return hamiltonian_step(key, self.target(e), self.gaussian, kicks_for(self.step_size), state)
 
-    def update_effects(self, key: Array, state: State) -> tuple[Array, Effects, State]:
+    def update_effects(self, key: Array, state: State) -> tuple[Array, Any, State]:
         """Also returns a key for the next step, and the new e."""
         if isinstance(self.posterior, Posterior):
             return key, (), state
+        if isinstance(self.posterior, KnotPosterior):
+            return update_gaps(key, self.posterior, state)
         return update_all_effects(key, self.posterior, self.overlaps, self.warp, state)
 
 
@@ -119,16 +127,23 @@ def blocked(problem: Problem) -> Blocked:
     Returns:
         Its kernel.
     """
-    return blocked_unpadded(to_device(for_sampling(problem).padded()))
+    problem = to_device(for_sampling(problem).padded())
+    check_engine(problem)
+    return kernel_of(*approximate_by_knots(problem)) if suits_knots(problem) else blocked_unpadded(problem)
 
 
 def blocked_unpadded(problem: Problem, warped: bool = True) -> Blocked:
     """Unless `warped`, its coordinates suit only the largest mode."""
     posterior, gaussian, warp = approximate_any(problem)
     gaussian, warp = (warp.standard_normal(), warp) if warp is not None and warped else (gaussian, None)
+    return kernel_of(posterior, gaussian, overlaps(problem), warp)
+
+
+def kernel_of(posterior: Any, gaussian: Gaussian, pairs: Overlaps | None = None, warp: Warp | None = None) -> Blocked:
+    """Not yet tuned."""
     first_guesses = [np.asarray(value, gaussian.center.dtype) for value in (TUNING.heavy_share, TUNING.step_size)]
     heavy_share, step_size = jax.device_put(first_guesses)
-    return Blocked(posterior, gaussian, heavy_share, step_size, overlaps(problem), warp)
+    return Blocked(posterior, gaussian, heavy_share, step_size, pairs or {}, warp)
 
 
 @compiled("length")

@@ -21,6 +21,7 @@ from jaxord.gibbs.collapsed.refit import refit_to_draws
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State, start_chains
 from jaxord.inference.chains import PHASE_CHUNKS, Chunk, Pace, Plan, run_chunks
+from jaxord.inference.knots import KnotPosterior
 from jaxord.inference.mixed.joint import joint_of, suits_joint
 from jaxord.inference.mixed.posterior import MixedPosterior, has_few_groups
 from jaxord.inference.posterior import Gaussian
@@ -43,6 +44,8 @@ def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tup
     def in_turn(key: Array, *_: object) -> tuple[Params, Info]:
         return _sample_in_turn(key, kernel, chains, plan)
 
+    if isinstance(kernel.posterior, KnotPosterior):
+        return in_turn(key)
     if not kernel.problem.factors:
         return sample_in_batches(key, kernel, chains, plan, by_hamiltonian)
     # Under `jit` both ways would be compiled, so there only the one that always works is.
@@ -72,7 +75,7 @@ def _sample_in_turn(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tup
     with sized_for(0):
         key, states = start_chains(key, kernel, chains)
     # With few groups the thresholds' spread follows the SD, and no fixed proposal covers that funnel.
-    if has_few_groups(kernel.problem):
+    if kernel.problem.factors and has_few_groups(kernel.problem):
         return _sample_by_hamiltonian(key, kernel, states, plan)
     kernel, states, needed, acceptance = _tune(key, kernel, states, "independence", plan)
     return branch(

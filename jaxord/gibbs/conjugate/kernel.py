@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import newton_cost
+from jaxord.core.many_levels import require_few_levels
 from jaxord.core.params import Params, with_fixed
 from jaxord.core.problem import Problem, check_problem
 from jaxord.errors import InputError
@@ -119,6 +120,7 @@ def albert_chib(problem: Problem) -> AlbertChib:
         Its kernel.
     """
     check_problem(problem)
+    require_few_levels(problem, "The albert-chib sampler", "Use gibbs or mle.")
     check_conjugate(problem, _refusal)
     problem = problem.by_unit(_refusal).with_typical_rows()
     if is_concrete(problem.y) and not np.isin([0, problem.num_levels - 1], problem.y).all():
