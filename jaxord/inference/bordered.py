@@ -89,7 +89,7 @@ class BorderedRoot(NamedTuple):
         long as its SD, and turned from the next by the angle whose cosine is their correlation.
         """
 
-        def step(last: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[tuple[Array, Array], ...]:
+        def step(last: tuple[Array, ...], row: tuple[Array, ...]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
             shared, own = -row[1] * last[0] / row[0], 1 / row[0]
             return ((jnp.hypot(shared, own), last[1] + jnp.arctan2(own, shared)),) * 2
 

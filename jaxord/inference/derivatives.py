@@ -51,7 +51,7 @@ class Expansion(NamedTuple):
 
         def quadratic(moved: Array) -> Array:
             step = function(moved) - center
-            return self.value + (self.gradient + step @ self.hessian / 2) @ step
+            return self.value + jnp.dot(self.gradient + step @ self.hessian / 2, step)
 
         return Expansion.of(quadratic, point)
 

@@ -1,8 +1,7 @@
 """A posterior with many thresholds, in two parts that hardly depend on each other.
 
 A few thresholds are knots. They and the coefficients are a sampler's position, whose posterior is nearly normal. The
-other thresholds are fractions of the way from one knot to the next. Over so short a span the likelihood is nearly a
-product of powers of the gaps, so the gaps are nearly independent gamma variables, given their sum.
+other thresholds are fractions of the way from one knot to the next (`spans.py`).
 """
 
 from typing import NamedTuple
@@ -20,47 +19,30 @@ from jaxord.inference.banded import expand_banded, expand_banded_likelihood, log
 from jaxord.inference.basis import Basis, standardize
 from jaxord.inference.bordered import Bordered
 from jaxord.inference.coordinates import Coordinates
-from jaxord.inference.derivatives import Expansion, sampling_likelihood
+from jaxord.inference.derivatives import Expansion
 from jaxord.inference.newton import Ascent, factor_information, maximize
 from jaxord.inference.posterior import Gaussian, coordinates_at, normal_at, starting_point
 from jaxord.inference.prior_density import default_thresholds, log_prior_by_level, log_prior_parts
 from jaxord.inference.restarts import find_starts, from_each, has_heavy_priors, likelihood_is_concave
+from jaxord.inference.spans import Spans
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.rehearsal import end_rehearsal
-from jaxord.runtime.tracing import evolve, is_concrete, to_host
+from jaxord.runtime.tracing import computed_once, evolve, is_concrete, to_host
 
-_SPAN = 1.0
-"""The longest between knots, in the units of `_Mode.lengths`. The gammas' log density is off by its square over 12."""
-_KNOTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+_SPAN = 0.6
+"""The longest between knots, in a unit over which the log density bends when neighbouring thresholds move together."""
+_SPAN_UNITS = 12
+"""The fewest that a span should hold, or its width is far from normal. This wins over `_SPAN`."""
+_KNOTS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _LEAST_SHAPE = 0.05
-
-
-class Spans(NamedTuple):
-    """Which thresholds are knots, and a gamma distribution for each gap."""
-
-    knots: Array
-    """Their indices. The first and the last threshold are among them."""
-    span: Array
-    """For each threshold, and so for the gap above it: the last knot that is not higher."""
-    shapes: Array
-    rates: Array
-
-    def sums(self, by_gap: Array) -> Array:
-        return jax.ops.segment_sum(by_gap, self.span[:-1], self.knots.size - 1, indices_are_sorted=True)
-
-    def thresholds(self, knots: Array, fractions: Array) -> Array:
-        return knots[self.span] + jnp.diff(knots, append=knots[-1:])[self.span] * fractions
-
-    def fractions(self, gaps: Array) -> Array:
-        """Of gaps that are stretched to fill their spans."""
-        reached = jnp.pad(jnp.cumsum(gaps / self.sums(gaps)[self.span[:-1]]), (1, 0))
-        return reached - reached[self.knots][self.span]
 
 
 class Point(NamedTuple):
     params: Params
     """In the user's units."""
     fractions: Array
+    by_span: Array
+    """The terms of the log density that change with each span's fractions."""
 
 
 class KnotPosterior(NamedTuple):
@@ -79,19 +61,13 @@ class KnotPosterior(NamedTuple):
     def given(self, fractions: Array | None = None) -> "GivenFractions":
         """By default, those at the mode."""
         spans = self.spans
-        return GivenFractions(self, spans.fractions(spans.shapes / spans.rates) if fractions is None else fractions)
+        return GivenFractions(self, spans.filled_by(spans.shapes / spans.rates) if fractions is None else fractions)
 
     def locate(self, user: Params) -> tuple[Array, Array]:
         """The position, and the fractions."""
         params = self.basis.to_standard(user)
-        knots = params._replace(thresholds=params.thresholds[self.spans.knots])
-        return self.coordinates.to_position(self.of_knots, knots), self.spans.fractions(jnp.diff(params.thresholds))
-
-    def by_span(self, standard: Params) -> Array:
-        """The terms of the log density that change with each span's fractions."""
-        problem = self.problem
-        terms = jax.ops.segment_sum(row_log_probs(problem, standard) * problem.weights, problem.y, problem.num_levels)
-        return self.spans.sums((terms + log_prior_by_level(problem, self.basis, standard))[1:-1])
+        knots = _with_thresholds(params, params.thresholds[self.spans.knots])
+        return self.coordinates.to_position(self.of_knots, knots), self.spans.fractions(params.thresholds)
 
 
 class GivenFractions(NamedTuple):
@@ -100,20 +76,26 @@ class GivenFractions(NamedTuple):
     posterior: KnotPosterior
     fractions: Array
 
-    def standard_params(self, position: Array) -> tuple[Params, Array]:
-        """With the log-Jacobian. A span's width stretches each of its gaps."""
-        posterior, spans = self.posterior, self.posterior.spans
-        params, log_jacobian = posterior.coordinates.to_params(posterior.of_knots, position)
-        log_jacobian += jnp.log(jnp.diff(params.thresholds)) @ (jnp.diff(spans.knots) - 1)
-        return params._replace(thresholds=spans.thresholds(params.thresholds, self.fractions)), log_jacobian
-
     def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Point]:
-        problem, basis = self.posterior.problem, self.posterior.basis
-        params, log_jacobian = self.standard_params(position)
-        log_prior = jnp.add(*log_prior_parts(problem, basis, params))
-        total = log_jacobian + log_prior + sampling_likelihood(problem, params, batch)
+        problem, basis, _, spans = self.posterior
+        knots, log_jacobian = computed_once(self.posterior.coordinates.to_params(self.posterior.of_knots, position))
+        params = _with_thresholds(knots, spans.thresholds(knots.thresholds, self.fractions))
+        by_level, stretches = _log_likelihoods(problem, params), spans.log_jacobians(params.thresholds)
+        by_span = stretches + spans.sums((by_level + log_prior_by_level(problem, basis, params))[1:-1])
+        total = log_jacobian + stretches.sum() + by_level.sum() + jnp.add(*log_prior_parts(problem, basis, params))
         distinct = (jnp.diff(params.thresholds) > 0).all()
-        return jnp.where(distinct, total, -jnp.inf), Point(basis.to_user(params), self.fractions)
+        return jnp.where(distinct, total, -jnp.inf), Point(basis.to_user(params), self.fractions, by_span)
+
+
+def _log_likelihoods(problem: Problem, params: Params) -> Array:
+    """Of each level's rows."""
+    by_row = computed_once(row_log_probs(problem, params) * problem.weights)
+    return jax.ops.segment_sum(by_row, problem.y, problem.num_levels)
+
+
+def _with_thresholds(params: Params, thresholds: Array) -> Params:
+    """With another number of them, which the empty nonparallel block must follow."""
+    return params._replace(thresholds=thresholds, nonparallel=jnp.zeros((0, thresholds.size), thresholds.dtype))
 
 
 class _Mode(NamedTuple):
@@ -133,9 +115,10 @@ class _Mode(NamedTuple):
 
     @property
     def lengths(self) -> Array:
-        """The gaps, in a unit that the log density bends over when neighbouring thresholds move together."""
+        """The gaps, in spans."""
         together = jnp.abs(self.hessian.diagonal + self.hessian.below + jnp.roll(self.hessian.below, -1))
-        return self.gaps * jnp.sqrt((together[1:] + together[:-1]) / self.shapes / 2)
+        bends = self.gaps * jnp.sqrt((together[1:] + together[:-1]) / self.shapes / 2)
+        return jnp.minimum(bends / _SPAN, self.shapes / _SPAN_UNITS)
 
 
 def suits_knots(problem: Problem) -> bool:
@@ -165,7 +148,7 @@ def approximate_by_knots(problem: Problem, count: int | None = None) -> tuple[Kn
         mode, length = _find_mode(problem, search)
         end_rehearsal()
         if count is None:
-            wanted = to_host(length) / _SPAN if is_concrete(length) else np.median(_KNOTS)
+            wanted = to_host(length) if is_concrete(length) else np.median(_KNOTS)
             count = min(next((n for n in _KNOTS if not n < wanted), _KNOTS[-1]), problem.num_levels - 1)
         return _place_knots(mode, count)
 
@@ -200,14 +183,9 @@ def _find_mode(problem: Problem, search: bool) -> tuple[_Mode, Array]:
 def _place_knots(mode: _Mode, count: int) -> tuple[KnotPosterior, Gaussian]:
     problem, cuts = mode.problem, mode.problem.num_levels - 1
     knots = spread_evenly(mode.lengths, count)
-    span = (knots[1:] <= jnp.arange(cuts)[:, None]).sum(1)
-    spans = Spans(knots, span, mode.shapes, mode.shapes / mode.gaps)
-    fractions = spans.fractions(mode.gaps)
-
-    def widen(short: Array) -> Array:
-        return jnp.append(spans.thresholds(short[:count], fractions), short[count:])
-
-    start = jnp.append(mode.position[knots], mode.position[cuts:])
+    spans = Spans.at_mode(knots, mode.position[:cuts], mode.shapes)
+    fractions, start = spans.fractions(mode.position[:cuts]), jnp.append(mode.position[knots], mode.position[cuts:])
+    widen = jax.linearize(lambda short: jnp.append(spans.thresholds(short[:count], fractions), short[count:]), start)[1]
     narrow = jax.linear_transpose(widen, start)
     hessian = jax.lax.map(lambda unit: narrow(mode.hessian.times(widen(unit)))[0], jnp.eye(start.size))
     root, of_knots = factor_information(-hessian)[0], evolve(problem, num_levels=count + 1)

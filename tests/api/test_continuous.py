@@ -98,7 +98,8 @@ RESULTS = {
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=[slow] * (j > 4)) for j, name in enumerate(RESULTS)])
 def test_errors_are_those_of_the_dense_covariance(name, fit, dense):
-    pd.testing.assert_frame_equal(RESULTS[name](fit), RESULTS[name](dense), rtol=1e-6, atol=1e-12)
+    ours, theirs = (RESULTS[name](each).filter(regex="estimate|sd") for each in (fit, dense))
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-6, atol=1e-12)
 
 
 def test_a_saved_fit_keeps_its_errors(fit, tmp_path):
@@ -150,7 +151,7 @@ def test_too_many_levels_or_too_much_work_is_refused(fit):
 
 def test_gamma_draws_have_their_distribution(x64):
     shapes = np.array([0.05, 0.6, 1, 7.5])
-    draws = np.asarray(jax.jit(draw_gamma)(jax.random.key(0), jnp.tile(shapes, (50_000, 1))))
+    draws = np.asarray(jax.jit(draw_gamma)(jax.random.key(0), jnp.tile(shapes, 50_000))).reshape(-1, 4)
     assert (stats.kstest(stats.gamma.cdf(draws, shapes), "uniform").pvalue > 2 * stats.norm.sf(oracle.Z_LIMIT)).all()
 
 

@@ -29,7 +29,7 @@ FAULTS = {
         effects, "log_mixture", lambda z, _: 0 * z[..., 0]
     ),
     "no proposal density in the gaps' ratio": lambda m: m.setattr(
-        gaps, "log_proposal", lambda spans, values: 0 * spans.sums(values)
+        gaps, "log_proposal", lambda spans, fractions: 0 * spans.sums(fractions[1:])
     ),
     "no prior ratio in the conjugate step": lambda m: m.setattr(
         coefficients, "metropolis", lambda _, __, new, ___: new
