@@ -84,7 +84,7 @@ class ModelFrame:
         )
         check_form(problem)
         banded = (problem.num_levels - 1) * (problem.num_levels > MAX_DENSE_LEVELS)
-        check_parameters(problem.num_fixed - banded, problem.num_rows * cells_per_row(problem))
+        check_parameters(problem.num_fixed, banded, problem.num_rows * cells_per_row(problem))
         check_scale(problem, self.scale_names)
         vars(self)["problem"] = problem
 

@@ -37,7 +37,7 @@ def expand_banded_likelihood(problem: Problem, free: Array) -> Expansion:
         return Expansion(log_prob @ rows.weights, jnp.append(by_cut[:, 0], gradient), hessian)
 
     # Each block builds a whole Hessian, so it needs enough rows to pay for one.
-    return sum_over_blocks(of_block, problem, max(block_size(1), 8 * levels))
+    return sum_over_blocks(of_block, problem, max(block_size(4), levels))
 
 
 def expand_banded(function: Callable[[Array], Array], point: Array, band: int) -> Expansion:

@@ -16,6 +16,8 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxord.distributions.numerics import epsilon
 
+Pair = tuple[Array, Array]
+
 
 class Bordered(NamedTuple):
     diagonal: Array
@@ -89,7 +91,7 @@ class BorderedRoot(NamedTuple):
         long as its SD, and turned from the next by the angle whose cosine is their correlation.
         """
 
-        def step(last: tuple[Array, ...], row: tuple[Array, ...]) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        def step(last: Pair, row: Pair) -> tuple[Pair, Pair]:
             shared, own = -row[1] * last[0] / row[0], 1 / row[0]
             return ((jnp.hypot(shared, own), last[1] + jnp.arctan2(own, shared)),) * 2
 

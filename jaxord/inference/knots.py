@@ -25,6 +25,7 @@ from jaxord.inference.posterior import Gaussian, coordinates_at, normal_at, star
 from jaxord.inference.prior_density import default_thresholds, log_prior_by_level, log_prior_parts
 from jaxord.inference.restarts import find_starts, from_each, has_heavy_priors, likelihood_is_concave
 from jaxord.inference.spans import Spans
+from jaxord.inference.sparse_design import SparseDesign
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.rehearsal import end_rehearsal
 from jaxord.runtime.tracing import computed_once, evolve, is_concrete, to_host
@@ -52,6 +53,7 @@ class KnotPosterior(NamedTuple):
     coordinates: Coordinates
     """Of the knots."""
     spans: Spans
+    sparse: SparseDesign | None = None
 
     @property
     def of_knots(self) -> Problem:
@@ -77,10 +79,11 @@ class GivenFractions(NamedTuple):
     fractions: Array
 
     def evaluate(self, position: Array, batch: int = 1) -> tuple[Array, Point]:
-        problem, basis, _, spans = self.posterior
+        problem, basis, _, spans, sparse = self.posterior
         knots, log_jacobian = computed_once(self.posterior.coordinates.to_params(self.posterior.of_knots, position))
         params = _with_thresholds(knots, spans.thresholds(knots.thresholds, self.fractions))
-        by_level, stretches = _log_likelihoods(problem, params), spans.log_jacobians(params.thresholds)
+        by_level = _log_likelihoods(*(problem, params) if sparse is None else sparse.as_offset(problem, basis, params))
+        stretches = spans.log_jacobians(params.thresholds)
         by_span = stretches + spans.sums((by_level + log_prior_by_level(problem, basis, params))[1:-1])
         total = log_jacobian + stretches.sum() + by_level.sum() + jnp.add(*log_prior_parts(problem, basis, params))
         distinct = (jnp.diff(params.thresholds) > 0).all()

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
+from jaxord.core.likelihood import log_likelihood
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.ordinal import look_up
@@ -18,6 +19,7 @@ from jaxord.inference.newton import Ascent, maximize
 from jaxord.inference.ordering import expand_barrier
 from jaxord.inference.prior_density import log_prior_parts, with_default_thresholds
 from jaxord.inference.restarts import distinct_modes, find_starts, from_each
+from jaxord.inference.sparse_design import SparseDesign
 from jaxord.runtime.compilation import compiled
 
 
@@ -53,6 +55,7 @@ class Posterior(NamedTuple):
     """In standard predictors."""
     basis: Basis
     coordinates: Coordinates
+    sparse: SparseDesign | None = None
 
     @property
     def fixed(self) -> "Posterior":
@@ -75,6 +78,9 @@ class Posterior(NamedTuple):
         `batch` is the size of any `vmap` around the call, to size the blocks of rows.
         """
         log_prior, params = self.log_prior(position)
+        if self.sparse is not None:
+            total = log_likelihood(*self.sparse.as_offset(self.problem, self.basis, params))
+            return self.combine(log_prior, params, total)
         return self.combine(log_prior, params, sampling_likelihood(self.problem, params, batch))
 
     def combine(self, log_prior: Array, params: Params, log_likelihood: Array) -> tuple[Array, Params]:

@@ -21,6 +21,8 @@ _TOLERANCE = 1e-6
 _SAMPLE_ROWS = (1_000, 10_000)
 _FEW_ROWS, _MOST_LEVELS = 10, 8
 _NEWTON_STEPS, _MOST_NEWTON_COLUMNS = 15, 2_000
+_WIDE, _DUMMY_SHARE = 30, 0.25
+"""In a design of more columns than this, one that is filled in less than this share of rows is kept sparse."""
 
 
 def separating_columns(problem: Problem) -> list[int]:
@@ -28,7 +30,7 @@ def separating_columns(problem: Problem) -> list[int]:
     if sample_overlaps(problem):
         return []
     constraints = _Constraints(problem)
-    found: list[int] = []
+    found = constraints.lone_columns()
     # The sparsest direction names few columns. Hold those still and look again, to find them all.
     while columns := constraints.sparsest_direction(found):
         found += columns
@@ -42,7 +44,8 @@ def sample_overlaps(problem: Problem) -> bool:
         return False
     problem = _with_few_levels(problem, used)
     for wanted in sorted({min(max(size, 10 * problem.rows.X.shape[1]), len(used)) for size in _SAMPLE_ROWS}):
-        if _proves_overlap(_Constraints(_sample(problem, used, wanted)).matrix()):
+        constraints = _Constraints(_sample(problem, used, wanted))
+        if not constraints.lone_columns() and _proves_overlap(constraints.matrix()):
             return True
     return False
 
@@ -102,7 +105,9 @@ class _Constraints:
     def __init__(self, problem: Problem) -> None:
         used = np.asarray(problem.weights) > 0
         design = np.hstack([problem.rows.X, problem.rows.Z])[used].astype(float)
-        design = (design - design.mean(0)) / np.maximum(design.std(0), np.finfo(float).tiny)
+        # The cuts take up any origin. A dummy keeps its zeros, which keeps the linear program sparse.
+        self.is_dummy = (np.count_nonzero(design, axis=0) < _DUMMY_SHARE * len(design)) & (design.shape[1] > _WIDE)
+        design = (design - design.mean(0) * ~self.is_dummy) / np.maximum(design.std(0), np.finfo(float).tiny)
         y, cuts, self.p = np.asarray(problem.y)[used], problem.num_levels - 1, problem.rows.X.shape[1]
         if not problem.num_tied:
             # Empty levels go: their thresholds run off whatever the predictors do.
@@ -119,6 +124,13 @@ class _Constraints:
         signs = sparse.csr_array((signs, (np.append(self.high, self.low), np.tile(self.row, 2))), (cuts + 1, len(y)))
         self.total = np.append(-(self.total_cuts @ signs) @ self.X, (self.patterns.T @ (signs @ self.V)).T)
         self.active = np.arange(0, len(self.row), max(len(self.row) // (8 * self.total.size), 1))
+
+    def lone_columns(self) -> list[int]:
+        """The dummies of X that separate by themselves. A large factor has many, and each would cost a program."""
+        dummies = np.flatnonzero(self.is_dummy[: self.p])
+        shift = self.total_cuts[self.low] - self.total_cuts[self.high]
+        margins = sparse.csc_array(sparse.csr_array(self.X[:, dummies])[self.row] * shift[:, None])
+        return [int(j) for j in dummies[((margins > 0).sum(0) > 0) != ((margins < 0).sum(0) > 0)]]
 
     def sparsest_direction(self, held: list[int]) -> list[int]:
         """The columns in the separating direction of least L1 norm that leaves `held` at zero."""

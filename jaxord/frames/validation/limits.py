@@ -5,6 +5,7 @@ from jaxord.errors import InputError
 MAX_LEVELS = 200_000
 MAX_PARAMETERS = 5_000
 MAX_DESIGN_CELLS = 500_000_000
+MAX_BORDER_CELLS = 50_000_000
 MAX_STORED_VALUES = 500_000_000
 MAX_RANDOM_TERMS = 20
 
@@ -22,9 +23,14 @@ def check_design(width: int, rows: int, widest: str) -> None:
         )
 
 
-def check_parameters(count: int, cells: int) -> None:
-    """`count` is of those that need a dense matrix, and `cells` are the cuts that all the rows meet."""
-    if count > MAX_PARAMETERS:
+def check_parameters(count: int, banded: int, cells: int) -> None:
+    """`banded` of them are thresholds that need no dense matrix. `cells` are the cuts that all the rows meet."""
+    if banded * (count - banded) > MAX_BORDER_CELLS:
+        raise InputError(
+            f"The model has {banded:,} thresholds and {count - banded:,} coefficients, and the limit on their product "
+            f"is {MAX_BORDER_CELLS:,}. Round the response, or use fewer terms."
+        )
+    if count - banded > MAX_PARAMETERS:
         raise InputError(f"The model has {count:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
     if cells > MAX_DESIGN_CELLS:
         raise InputError(

@@ -31,6 +31,7 @@ from jaxord.inference.knots import KnotPosterior, approximate_by_knots, suits_kn
 from jaxord.inference.mixed.by_group import no_effects
 from jaxord.inference.mixed.warp import Warp, Warped, approximate_any, density_given, warp_position
 from jaxord.inference.posterior import Gaussian, Posterior
+from jaxord.inference.sparse_design import SparseDesign
 from jaxord.runtime.compilation import compiled
 from jaxord.runtime.tracing import to_device
 
@@ -129,7 +130,9 @@ def blocked(problem: Problem) -> Blocked:
     """
     problem = to_device(for_sampling(problem).padded())
     check_engine(problem)
-    return kernel_of(*approximate_by_knots(problem)) if suits_knots(problem) else blocked_unpadded(problem)
+    kernel = kernel_of(*approximate_by_knots(problem)) if suits_knots(problem) else blocked_unpadded(problem)
+    sparse = SparseDesign.of(problem)
+    return kernel if sparse is None else kernel._replace(posterior=kernel.posterior._replace(sparse=sparse))
 
 
 def blocked_unpadded(problem: Problem, warped: bool = True) -> Blocked:

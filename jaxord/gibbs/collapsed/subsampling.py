@@ -66,7 +66,8 @@ class Subsample:
             exact = sampling_likelihood(problem, jax.tree.map(lambda a: a[far], params), 1)
             return done.at[far].set(True), estimates.at[far].set(exact)
 
-        return jax.lax.while_loop(lambda state: ~state[0].all(), take_all_rows, (near, estimates))[1]
+        totals: Array = jax.lax.while_loop(lambda state: ~state[0].all(), take_all_rows, (near, estimates))[1]
+        return totals
 
     def _remainders(self, key: Array, problem: Problem, params: Params, growth: Array) -> Array:
         """The bounds of all points and rows are laid end to end, and one Poisson process makes the picks."""
