@@ -67,7 +67,7 @@ def coefficients(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepStat
     Returns:
         The new state, and the step's `Info`.
     """
-    (problem, basis, _), params, values = _augmented("coefficients", sweep, state)
+    (problem, basis, *_), params, values = _augmented("coefficients", sweep, state)
     log_prior = functools.partial(log_prior_parts, problem, basis)
     regression = prepare_regression(problem, gram_matrix(problem), log_prior, params.fixed)
     params, info = coefficient_step(key, problem, log_prior, regression, values, params)
@@ -88,7 +88,7 @@ def thresholds(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState,
     Returns:
         The new state, and the step's `Info`.
     """
-    (problem, basis, _), params, values = _augmented("thresholds", sweep, state)
+    (problem, basis, *_), params, values = _augmented("thresholds", sweep, state)
     if not problem.ordered:
         raise InputError("A sequential model's thresholds are drawn by steps.coefficients.")
     params, info = threshold_step(key, problem, functools.partial(log_prior_parts, problem, basis), values, params)

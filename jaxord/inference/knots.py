@@ -30,10 +30,12 @@ from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.rehearsal import end_rehearsal
 from jaxord.runtime.tracing import computed_once, evolve, is_concrete, to_host
 
-_SPAN = 0.6
-"""The longest between knots, in a unit over which the log density bends when neighbouring thresholds move together."""
+_SPAN, _WIDEST_SPAN = 0.6, 1.5
+"""Between knots, in a unit over which the log density bends when neighbouring thresholds move together."""
 _SPAN_UNITS = 12
-"""The fewest that a span should hold, or its width is far from normal. This wins over `_SPAN`."""
+"""The fewest that a span should hold, or its width is far from normal. For that it may grow to `_WIDEST_SPAN`."""
+_HEAVY_TAIL_KNOTS = 4
+"""No tilt follows a Cauchy's tail, so there this many knots stand wherever the share beyond falls by e."""
 _KNOTS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _LEAST_SHAPE = 0.05
 
@@ -121,7 +123,11 @@ class _Mode(NamedTuple):
         """The gaps, in spans."""
         together = jnp.abs(self.hessian.diagonal + self.hessian.below + jnp.roll(self.hessian.below, -1))
         bends = self.gaps * jnp.sqrt((together[1:] + together[:-1]) / self.shapes / 2)
-        return jnp.minimum(bends / _SPAN, self.shapes / _SPAN_UNITS)
+        lengths = jnp.clip(self.shapes / _SPAN_UNITS, bends / _WIDEST_SPAN, bends / _SPAN)
+        if self.problem.link == "cauchit":
+            beyond = jnp.minimum(jnp.cumsum(self.shapes), jax.lax.cumsum(self.shapes, reverse=True))
+            lengths = jnp.maximum(lengths, _HEAVY_TAIL_KNOTS * self.shapes / beyond)
+        return jnp.minimum(lengths, 1)
 
 
 def suits_knots(problem: Problem) -> bool:

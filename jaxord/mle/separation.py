@@ -19,7 +19,7 @@ from jaxord.runtime.tracing import evolve
 
 _TOLERANCE = 1e-6
 _SAMPLE_ROWS = (1_000, 10_000)
-_FEW_ROWS, _MOST_LEVELS = 10, 8
+_FEW_ROWS, _MOST_LEVELS, _MOST_PROGRAM_LEVELS = 10, 8, 10_000
 _NEWTON_STEPS, _MOST_NEWTON_COLUMNS = 15, 2_000
 _WIDE, _DUMMY_SHARE = 30, 0.25
 """In a design of more columns than this, one that is filled in less than this share of rows is kept sparse."""
@@ -29,6 +29,9 @@ def separating_columns(problem: Problem) -> list[int]:
     """The columns of [X, nonparallel] that take part in separation; none if the data overlap."""
     if sample_overlaps(problem):
         return []
+    if problem.num_levels > _MOST_PROGRAM_LEVELS:
+        # Such a model comes here only when its fit has failed, and merged levels are enough to name the cause.
+        problem = _with_few_levels(problem, np.flatnonzero(problem.weights), _MOST_PROGRAM_LEVELS)
     constraints = _Constraints(problem)
     found = constraints.lone_columns()
     # The sparsest direction names few columns. Hold those still and look again, to find them all.
@@ -42,7 +45,7 @@ def sample_overlaps(problem: Problem) -> bool:
     used = np.flatnonzero(problem.weights)
     if not len(used):
         return False
-    problem = _with_few_levels(problem, used)
+    problem = _with_few_levels(problem, used, _MOST_LEVELS)
     for wanted in sorted({min(max(size, 10 * problem.rows.X.shape[1]), len(used)) for size in _SAMPLE_ROWS}):
         constraints = _Constraints(_sample(problem, used, wanted))
         if not constraints.lone_columns() and _proves_overlap(constraints.matrix()):
@@ -50,13 +53,13 @@ def sample_overlaps(problem: Problem) -> bool:
     return False
 
 
-def _with_few_levels(problem: Problem, used: NDArray[np.intp]) -> Problem:
+def _with_few_levels(problem: Problem, used: NDArray[np.intp], most: int) -> Problem:
     """Merges neighbouring levels of a parallel cumulative model: slopes that separated them would still do so."""
-    if not problem.ordered or problem.num_tied or problem.rows.Z.shape[1] or problem.num_levels <= _MOST_LEVELS:
+    if not problem.ordered or problem.num_tied or problem.rows.Z.shape[1] or problem.num_levels <= most:
         return problem
     y = np.asarray(problem.y)
     levels = np.flatnonzero(np.bincount(y[used]))
-    return problem.with_rows(y=np.searchsorted(levels, y) * _MOST_LEVELS // len(levels))
+    return problem.with_rows(y=np.searchsorted(levels, y) * most // len(levels))
 
 
 def _sample(problem: Problem, used: NDArray[np.intp], wanted: int) -> Problem:

@@ -8,6 +8,7 @@ import pytest
 import jaxord as jo
 from jaxord import core
 from jaxord.inference import basis
+from jaxord.mle import separation
 
 
 def test_standard_predictors_by_blocks_are_numpys(monkeypatch, x64):
@@ -42,3 +43,32 @@ def test_collinear_columns_are_named_across_blocks():
         jo.Model("y ~ a + b + c", data)
     data.loc[19_999, "c"] += 1
     assert jo.Model("y ~ a + b + c", data).problem.X.shape == (20_000, 3)
+
+
+def with_large_factor(rows, groups):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=rows), "g": [f"g{j:04}" for j in np.arange(rows) % groups]})
+    data["y"] = np.digitize(data.x + rng.logistic(size=rows), [-1, 1])
+    return data.assign(x=data.x + 1e6, o=rng.normal(size=rows), w=rng.integers(0, 9, rows))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("formula", "options"), [("y ~ x + g + offset(o)", {"scale": "o"}), ("o ~ x + g", {})])
+def test_a_sparse_design_gives_a_sampler_the_same_density(formula, options, x64):
+    data = with_large_factor(1500, 150)
+    kernel = jo.gibbs.blocked(jo.Model(formula, data[data.w > 0], weights="w", **options).problem)
+    assert kernel.posterior.sparse is not None
+    dense = kernel._replace(posterior=kernel.posterior._replace(sparse=None))
+    position = kernel.gaussian.disperse(jax.random.key(0))
+    density = jax.jit(lambda each: jax.value_and_grad(lambda at: each.target().evaluate(at)[0])(position))
+    for ours, theirs in zip(density(kernel), density(dense), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-7)
+
+
+def test_the_separated_levels_of_a_large_factor_are_named():
+    data = with_large_factor(3000, 1000)
+    data.loc[data.g == "g0000", "y"] = [0, 1, 2]
+    frame = jo.Model("y ~ x + g", data).frame
+    at_an_end = data.groupby("g").y.mean().isin([0, 2])
+    named = [frame.parallel_names[j] for j in separation.separating_columns(frame.problem)]
+    assert named == [f"g[T.{label}]" for label in at_an_end.index[at_an_end]]
