@@ -94,14 +94,14 @@ def test_headers_with_stray_spaces_are_found_in_new_data_too():
     assert fit.predict(padded).equals(fit.predict())
 
 
-IDS = pd.DataFrame({"y": np.arange(200_000) % 3, "id": np.arange(200_000), "x": np.arange(200_000) % 1999 / 7})
+IDS = pd.DataFrame({"y": np.arange(200_001) % 3, "id": np.arange(200_001), "x": np.arange(200_001) % 1999 / 7})
 IDS = IDS.assign(a=IDS.id % 900, b=IDS.id // 900, few=IDS.id % 30)
 
 
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("id ~ x", {}, "200,000 levels"),
+        ("id ~ x", {}, "200,001 levels"),
         ("y ~ C(id)", {}, "id column"),
         ("y ~ C(a):C(b)", {}, "id column"),
         ("y ~ bs(x, df=100000)", {}, "limits are"),

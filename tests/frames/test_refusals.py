@@ -26,7 +26,7 @@ def with_third(column, value):
         ("y ~ x", with_third("y", 99), {"levels": [1, 2, 3]}, "99 in row 2"),
         ("y ~ x", D.assign(y=2), {}, "1 level"),
         ("y ~ x", D.head(0), {}, "0 complete rows"),
-        ("k ~ y", MANY, {}, "6,000 levels"),
+        ("k ~ y", MANY, {"family": "sequential"}, "2,000 levels, and the response has 6,000"),
         ("y ~ id", MANY, {}, "'id'.*id column"),
         ("y ~ C(k)", MANY, {}, r"'C\(k\)'.*id column"),
         ("y ~ x + z", D.assign(z=0.1), {}, "'z' takes one value"),
