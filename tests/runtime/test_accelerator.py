@@ -46,7 +46,7 @@ def largest_planned(function, *arguments):
 def random_problem(rows, levels, groups=(), terms=1, **options):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, 10))
-    factors = [core.Groups(rng.integers(size, size=rows), size, X[:, :terms]) for size in groups]
+    factors = [core.Groups(rng.integers(size, size=rows), size, X[:, :terms] if terms > 1 else None) for size in groups]
     return core.Problem(X, np.arange(rows) % levels, levels, groups=factors, **options)
 
 
