@@ -125,7 +125,8 @@ def variances(key: Array, sweep: Sweep, state: SweepState) -> tuple[SweepState, 
     """
     if any(factor.terms > 1 or factor.size < 2 for factor in sweep.problem.factors):
         raise InputError("steps.variances needs factors of one term and two groups or more; use steps.collapsed.")
-    problem, basis, _ = sweep.kernel_at(state.own).posterior.fixed
+    fixed = sweep.kernel_at(state.own).posterior.fixed
+    problem, basis = fixed.problem, fixed.basis
     standard, params, infos = basis.to_standard(state.params), state.params, []
     keys = jax.random.split(key, _num_factors("variances", sweep))
     units = jnp.concatenate([matrix[0] for matrix in basis.effect_maps(problem, standard)])
