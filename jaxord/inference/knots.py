@@ -23,7 +23,7 @@ from jaxord.inference.derivatives import Expansion
 from jaxord.inference.newton import Ascent, factor_information, maximize
 from jaxord.inference.posterior import Gaussian, coordinates_at, normal_at, starting_point
 from jaxord.inference.prior_density import default_thresholds, log_prior_by_level, log_prior_parts
-from jaxord.inference.restarts import find_starts, from_each, has_heavy_priors, likelihood_is_concave
+from jaxord.inference.restarts import find_starts, from_each, may_have_modes
 from jaxord.inference.spans import Spans
 from jaxord.inference.sparse_design import SparseDesign
 from jaxord.runtime.compilation import compiled, sized_for
@@ -140,11 +140,7 @@ def suits_knots(problem: Problem) -> bool:
         require_few_levels(problem, "A sampler of traced data", "Build the kernel outside `jit`.")
         return False
     must = problem.num_levels > MAX_DENSE_LEVELS
-    return must or bool(counts.all() and is_double(problem) and not _may_have_modes(problem))
-
-
-def _may_have_modes(problem: Problem) -> bool:
-    return not likelihood_is_concave(problem) or has_heavy_priors(problem)
+    return must or bool(counts.all() and is_double(problem) and not may_have_modes(problem))
 
 
 def approximate_by_knots(problem: Problem, count: int | None = None) -> tuple[KnotPosterior, Gaussian]:
@@ -152,7 +148,7 @@ def approximate_by_knots(problem: Problem, count: int | None = None) -> tuple[Kn
     if problem.priors.thresholds is None:
         prior = default_thresholds(problem.family, problem.link, known_counts(problem))  # type: ignore[arg-type]
         problem = evolve(problem, priors=evolve(problem.priors, thresholds=prior))
-    search = _may_have_modes(problem)
+    search = may_have_modes(problem)
     with sized_for(newton_cost(problem, 1, search)):
         mode, length = _find_mode(problem, search)
         end_rehearsal()

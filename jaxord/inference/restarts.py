@@ -51,6 +51,10 @@ def has_heavy_priors(problem: Problem) -> bool:
     return any(isinstance(prior, StudentT) for prior in (priors.coef, priors.thresholds, *priors.single))
 
 
+def may_have_modes(problem: Problem) -> bool:
+    return not likelihood_is_concave(problem) or has_heavy_priors(problem)
+
+
 def is_spike(problem: Problem, free: Array) -> Array:
     """Like a normal mixture, a scale model can fit a few rows exactly by shrinking their scale. That is no mode."""
     return jnp.square(problem.unpack(free)[0].scale).sum() > _SPIKE_LOG_SCALE**2

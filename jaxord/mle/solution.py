@@ -10,7 +10,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxord.core.likelihood import newton_cost
-from jaxord.core.many_levels import MAX_DENSE_LEVELS, check_engine
+from jaxord.core.many_levels import MAX_DENSE_LEVELS, check_engine, known_counts
 from jaxord.core.params import Params
 from jaxord.core.priors import Flat, Priors
 from jaxord.core.problem import Problem, check_problem
@@ -22,13 +22,13 @@ from jaxord.inference.derivatives import Expansion
 from jaxord.inference.mixed.quadrature import MOST_POINTS, default_nodes, first_nodes, is_fine, more_nodes
 from jaxord.inference.newton import MAX_ITERATIONS, factor_information, verdict
 from jaxord.inference.ordering import least_gaps
-from jaxord.inference.restarts import has_heavy_priors, likelihood_is_concave
+from jaxord.inference.restarts import may_have_modes
 from jaxord.mle.accuracy import NEGLIGIBLE, SMALL_GAP, TOLERABLE, integration_errors
 from jaxord.mle.objective import Objective
 from jaxord.mle.report import report
 from jaxord.mle.spare import out_of_the_way
 from jaxord.runtime.compilation import compiled, sized_for
-from jaxord.runtime.tracing import evolve, is_concrete, is_eager, to_device, to_host
+from jaxord.runtime.tracing import evolve, is_eager, to_device, to_host
 
 _VERY_REMOTE = 1e-6
 
@@ -129,7 +129,7 @@ def fit(
     problem = problem if penalized else evolve(problem, priors=Priors())
     check_engine(problem)
     eager, nodes = is_eager(problem), _first_nodes(problem, quadrature)
-    search = not likelihood_is_concave(problem) or has_heavy_priors(problem)
+    search = may_have_modes(problem)
     how = _How(max_iterations, bool(penalized), search, _may_lack_levels(problem))
 
     # A remote value can leave the bulk of the rows too little spread to converge on, but finding one takes time.
@@ -161,8 +161,8 @@ def _may_lack_levels(problem: Problem) -> bool:
         return False
     if problem.spare is not None or not isinstance(problem.priors.thresholds, Flat | None):
         return False
-    y, weights = to_host((problem.y, problem.weights))
-    return not (is_concrete(y, weights) and np.bincount(y, weights, problem.num_levels).all())
+    counts = known_counts(problem)
+    return counts is None or not counts.all()
 
 
 def _refined(problem: Problem, solution: Solution, nodes: int, how: _How) -> Solution:

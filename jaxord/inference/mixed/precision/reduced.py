@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxord.core.problem import Problem
-from jaxord.inference.mixed.by_group import gather_up, group_sums
+from jaxord.inference.mixed.by_group import gather_up, group_information, group_sums
 
 Columns = dict[int, Array]
 """(groups, q, columns) for each of the other factors: several vectors of their effects, side by side."""
@@ -86,10 +86,9 @@ class Reduced(NamedTuple):
         """
         first, lowest, codes = problem.inner[0], ladder[0], problem.rows.codes
         design = jnp.concatenate([self.loadings[f] for f in ladder], 1)
-        pairs = design[:, :, None] * design[:, None]
         if (first, lowest) not in problem.nesting:
             left = jnp.maximum(self.curvature - jnp.square(self.links).sum(1), 0)
-            return group_sums(problem, lowest, left[:, None, None] * pairs)
+            return group_information(problem, lowest, design, left)
         links = self.to_inner(problem, design)
         taken = gather_up(times_columns(links.mT, links), codes[first], codes[lowest], problem.factors[lowest].size)
-        return group_sums(problem, lowest, self.curvature[:, None, None] * pairs) - taken
+        return group_information(problem, lowest, design, self.curvature) - taken
