@@ -52,7 +52,7 @@ def reference_entries():
     text, entries = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8"), {}
     for name, has_members, members in re.findall(r"^\.\. auto\w+:: (\S+)\n(   :members:(.*))?", text, re.M):
         entries[name] = pydoc.locate(name)
-        chosen = re.findall(r"\w+", members) or [key for key in vars(entries[name]) if not key.startswith("_")]
+        chosen = re.findall(r"\w+", members) or [key for key in dir(entries[name]) if not key.startswith("_")]
         entries |= {f"{name}.{key}": getattr(entries[name], key) for key in chosen if has_members}
     return entries
 

@@ -1,0 +1,91 @@
+"""The methods of a `Fit` by which models are compared, here or in ArviZ."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+from jaxord.api.fitted import Fitted
+from jaxord.api.kinds import checks_kinds
+from jaxord.checks.loo import Loo, leave_one_out
+from jaxord.fitting.maximum_likelihood import refuse_survey, require_maximum_likelihood
+from jaxord.report.description import integration_fact
+from jaxord.report.inference_data import add_log_likelihood, to_data_tree
+from jaxord.report.progress import shows_progress
+from jaxord.runtime.precision import in_double_precision
+
+
+class Evidence(Fitted):
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood at the estimate, from `mle`."""
+        run = self._maximized("loglik")
+        refuse_survey(self.frame, "A likelihood, and so AIC or BIC,")
+        return run.loglik
+
+    @property
+    def integration(self) -> str:
+        """How `mle` integrated the random effects out."""
+        run = self._maximized("integration")
+        return integration_fact(self.frame, run.nodes, run.loglik_error)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, from `mle`: lower is better."""
+        return self._criterion("aic", 2)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, from `mle`, with `n` as the sample size."""
+        return self._criterion("bic", math.log(self.frame.units))
+
+    def _criterion(self, name: str, price: float) -> float:
+        require_maximum_likelihood(self.frame, self._maximized(name), name)
+        return price * self.frame.problem.num_free - 2 * self.loglik
+
+    @checks_kinds
+    @in_double_precision
+    @shows_progress
+    def loo(self, unit: str | None = None) -> Loo:
+        """Leave-one-out cross-validation of a sampler's fit. With counts it leaves out one unit, not one row.
+
+        Args:
+            unit: a grouping factor or a column, to leave out each of its groups whole. A group's own random effects are
+                then integrated out, so the score is for predicting a new group.
+
+        Returns:
+            The scores, in total and for each unit.
+        """
+        self._require_data("loo")
+        if unit not in self._scores:
+            self._scores[unit] = leave_one_out(self.frame, self._require_draws("loo"), unit)
+        return self._scores[unit]
+
+    @cached_property
+    def _scores(self) -> dict[str | None, Loo]:
+        return {}
+
+    @property
+    def idata(self) -> Any:
+        """The draws as an ArviZ `DataTree`, with the log-likelihood unless it is large: `to_idata()`."""
+        return self.to_idata()
+
+    @checks_kinds
+    @in_double_precision
+    @shows_progress
+    def to_idata(self, log_likelihood: bool | None = None) -> Any:
+        """The draws as an ArviZ `DataTree`.
+
+        Args:
+            log_likelihood: whether to add each unit's at each draw, for ArviZ's `loo` and `compare`. By default it is
+                added up to 25 million values; otherwise the tree's attribute "log_likelihood" says why not.
+
+        Returns:
+            The groups `posterior` (or `prior`), `sample_stats`, `observed_data` and `constant_data`; and, if there are
+            any, `log_likelihood` and `thinned_effects`.
+        """
+        draws = self._require_draws("idata")
+        tree = to_data_tree(self.frame, self.method, draws, self.stats)
+        if log_likelihood or self._has_data:
+            self._require_data("log_likelihood")
+            add_log_likelihood(tree, self.frame, draws, log_likelihood)
+        return tree
