@@ -7,7 +7,7 @@ from jaxord.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
     from jaxord import core, datasets, effects, gibbs, mle, nuts, plots, priors
-    from jaxord.api import Fit, Model, agreement, compare, load, lr_test, ratings
+    from jaxord.api import Fit, Model, agreement, compare, load, lr_test, pool, ratings
     from jaxord.frames import Counts, Survey
 
 __version__ = "0.2.0"
@@ -30,12 +30,13 @@ __all__ = [
     "mle",
     "nuts",
     "plots",
+    "pool",
     "priors",
     "ratings",
 ]
 
 _HOMES = {"Counts": "frames", "Survey": "frames"}
-_HOMES |= dict.fromkeys(["Fit", "Model", "agreement", "compare", "load", "lr_test", "ratings"], "api")
+_HOMES |= dict.fromkeys(["Fit", "Model", "agreement", "compare", "load", "lr_test", "pool", "ratings"], "api")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,8 @@
 from jaxord.api.comparison import agreement, compare, lr_test
 from jaxord.api.fit import Fit, load
 from jaxord.api.model import Model
+from jaxord.api.pooling import pool
 from jaxord.api.rating_model import Ratings, ratings
 from jaxord.checks.likelihood_ratios import LikelihoodRatio
 
-__all__ = ["Fit", "LikelihoodRatio", "Model", "Ratings", "agreement", "compare", "load", "lr_test", "ratings"]
+__all__ = ["Fit", "LikelihoodRatio", "Model", "Ratings", "agreement", "compare", "load", "lr_test", "pool", "ratings"]

@@ -24,6 +24,7 @@ from jaxord.report.progress import progress_bar
 from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.seeds import as_key
 from jaxord.storage.contents import Contents
+from jaxord.uncertainty.imputation import Imputed
 
 
 class Fit(Answers, Checks, Evidence, Described):
@@ -62,6 +63,7 @@ class Fit(Answers, Checks, Evidence, Described):
             A fit whose intervals are from the replicates. It also serves as `intervals=`.
         """
         refuse_survey(self.frame, "`bootstrap`")
+        self._require_one_data_set("`bootstrap`")
         best, run = (self.uncertainty, self.run) if isinstance(self.run, Maximized) else maximize(self.frame, {})
         estimate, key = best.flat[: len(self.frame.names)], as_key(seed)
         with progress_bar("bootstrap", progress) as report:
@@ -101,11 +103,15 @@ class Fit(Answers, Checks, Evidence, Described):
             path: the file, in a folder that exists. One of that name is replaced.
             keep: further columns to store, such as one for `by=` or `unit=`.
         """
+        self._require_one_data_set("`save`")
         storage.write(Contents(self.frame, self.uncertainty, self.run), path, column_names("keep", keep))
 
     def _describe(self) -> Description:
         facts = basic_facts(self.frame) | {"method": self.run.in_words(self.uncertainty)}
-        if isinstance(self.run, Maximized) and self.frame.survey is None:
+        if self.imputations:
+            rule = "by Rubin's rules" if isinstance(self.uncertainty, Imputed) else "by stacking their chains"
+            facts["pooled"] = f"{len(self.imputations):,} imputed data sets, {rule}"
+        elif isinstance(self.run, Maximized) and self.frame.survey is None:
             facts["integration"] = self.integration * bool(self.frame.groupings)
             facts["fit"] = f"log-likelihood {self.loglik:.2f}"
             if not self.run.penalized:

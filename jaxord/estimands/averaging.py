@@ -1,6 +1,5 @@
 """What a result does with the random effects: integrates them out, sets them to zero, or uses those fitted."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +11,14 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxord.core.covariance import covariances
-from jaxord.core.likelihood import in_noise_units, row_scales
+from jaxord.core.likelihood import in_noise_units, linear_predictor, row_scales
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions import effects as distributions
 from jaxord.distributions.effects import WHOLE_REACH, Rule, normal_grid, point_masses
 from jaxord.distributions.marginalization import marginal_tails
 from jaxord.distributions.numerics import safe_sqrt
-from jaxord.errors import InputError, require_choice
+from jaxord.errors import InputError, require_choice, warn
 from jaxord.frames import ModelFrame
 from jaxord.frames.merging import merge_rows
 from jaxord.runtime.progress import step
@@ -45,6 +44,19 @@ def tails(rule: Rule, problem: Problem, params: Params) -> Array:
             eta, cuts = eta / total, cuts / total[:, None]
     both = jnp.stack(marginal_tails(eta, cuts, sd, rule, problem.family, problem.link), 1)
     return jnp.where((jnp.diff(cuts) >= 0).all(-1)[:, None, None], both, jnp.nan) if problem.can_cross else both
+
+
+def latent_means(rule: Rule, problem: Problem, params: Params) -> Array:
+    """Each row's linear predictor, with the effect at its mean; by cutpoint if there are nonparallel terms."""
+    eta = linear_predictor(problem.rows, params) + jnp.dot(rule.nodes, jnp.exp(rule.log_weights))
+    return eta[:, None] + problem.rows.Z @ params.nonparallel if problem.rows.Z.shape[1] else eta
+
+
+def warn_of_crossing(where: str) -> None:
+    warn(
+        f"The nonparallel curves cross {where}, at the estimate or in some draws. A level's probability would "
+        "be negative there, so the result is NaN. A sequential model cannot cross."
+    )
 
 
 def has_closed_form(problem: Problem) -> bool:
@@ -119,14 +131,14 @@ class Averaging:
         with step(0):
             return by_row(lambda block: extremes.propagate(quantity, block), problem, len(extremes.points))
 
-    def rules_to_compare(self, problems: Sequence[Problem], far: bool) -> list[Rule]:
-        """One rule for all these rows; then any that its error is judged by: twice the nodes, or batches of draws."""
-        rule, hardest = max(((self.rule(each, far), each) for each in problems), key=lambda pair: len(pair[0].nodes))
+    def rules_to_compare(self, problem: Problem, far: bool) -> list[Rule]:
+        """The rule for these rows; then any that its error is judged by: twice the nodes, or batches of draws."""
+        rule = self.rule(problem, far)
         if isinstance(self.effects, distributions.MonteCarlo):
             draws = np.asarray(self.effects.draws)
             batches = min(_BATCHES, len(draws))
             return [rule, *map(point_masses, draws[: len(draws) - len(draws) % batches].reshape(batches, -1))]
-        return [rule, self.rule(hardest, far, refinement=2)] if len(rule.nodes) > 1 else [rule]
+        return [rule, self.rule(problem, far, refinement=2)] if len(rule.nodes) > 1 else [rule]
 
 
 def is_extreme(values: Floats) -> NDArray[np.bool_]:

@@ -1,170 +1,227 @@
 """The effect of one predictor on the population: probabilities are averaged first, and compared last."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxord.core.likelihood import in_noise_units
-from jaxord.core.params import Params
-from jaxord.core.problem import Problem
-from jaxord.distributions.effects import Rule, padded_alike
-from jaxord.distributions.marginalization import level_probabilities
-from jaxord.distributions.ordinal import look_up
-from jaxord.errors import InputError, listing, require_choice
-from jaxord.estimands.averaging import Averaging, is_extreme, tails, with_rule
-from jaxord.estimands.predictions import level_scores, warn_of_crossing
+from jaxord.core.many_levels import require_few_levels
+from jaxord.errors import InputError, require_choice
+from jaxord.estimands import measures
+from jaxord.estimands.averaging import Averaging, warn_of_crossing
+from jaxord.estimands.estimate import Estimate, caption, labelled
+from jaxord.estimands.population import Population, Sample, on_levels
+from jaxord.estimands.settings import Block, Settings, observed_values
 from jaxord.frames import ModelFrame
-from jaxord.frames.data.columns import observed_labels, tidy
-from jaxord.frames.data.table import column_names, is_blank, require_columns
+from jaxord.frames.data.columns import tidy
 from jaxord.runtime.progress import tracked
 from jaxord.runtime.tracing import namespace
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.chained import spanning
-from jaxord.uncertainty.propagation import Scale, Uncertainty
-from jaxord.uncertainty.rowwise import row_total
-from jaxord.uncertainty.tables import COLUMNS, as_table
+from jaxord.uncertainty.propagation import Uncertainty
 
-# A measure takes two (..., 2, cutpoints) arrays, of JAX or of NumPy, one for each value of the variable. They have the
-# probability of the other side of a cutpoint, and then of the side that is asked for.
+_MOST_IN_PAIRS = 100
+_SEE_EVERY_CUTPOINT = ("win_probability", "win_odds", "mean_difference")
 
 
-def _odds_ratio(first: Array, second: Array) -> Array:
-    return (second[..., 1, :] / second[..., 0, :]) / (first[..., 1, :] / first[..., 0, :])
+class _Effect(NamedTuple):
+    propagated: Floats
+    conditional: Floats | None
+    error: Floats
 
 
-def _risk_difference(first: Array, second: Array) -> Array:
-    return second[..., 1, :] - first[..., 1, :]
+def contrast(
+    averaging: Averaging,
+    variable: str,
+    values: Any,
+    *,
+    measure: str,
+    direction: str,
+    q: Any,
+    at: Any,
+    by: Any,
+    over: str,
+    between: str | None,
+    population: bool | str,
+    joint: bool | str,
+) -> Estimate:
+    frame = averaging.frame
+    comparer = _Comparer(averaging, measure, measures.of_two(frame, measure, direction, q), direction, q)
+    pairs, settings = _pairs(frame, variable, values), Settings.of(frame, variable, at, by, over)
+    sample, all_pairs = Sample.of(averaging, settings, population), isinstance(values, str)
+    if isinstance(joint, str):
+        require_choice("joint, unless it is True or False,", joint, ["table"])
+    is_adjusted = bool(all_pairs or between or joint)
+    if is_adjusted and (measure in _SEE_EVERY_CUTPOINT or joint == "table") and comparer.loses_covariances:
+        require_few_levels(frame.problem, "By mle, a family of such contrasts", "Compare on the latent scale.")
+
+    effects: dict[tuple[Any, ...], _Effect] = {}
+    for block in settings:
+        # Against a reference, only it and the latest value are kept.
+        rows_at = functools.lru_cache(None if all_pairs else 2)(
+            functools.partial(_population, averaging, block, sample, variable)
+        )
+        for label, pair in tracked(pairs.items()):
+            effects[*block.key, label] = effect = comparer.effect(*map(rows_at, pair))
+            if frame.problem.can_cross and np.isnan(effect.propagated).any():
+                warn_of_crossing(f"at {variable} = {label}")
+
+    names, words, scale = [*settings.names, "comparison"], comparer.measure.words, comparer.measure.scale
+    if between is not None:
+        effects, names, compared = _between(comparer, effects, settings, between)
+        words = f"{'ratio' if scale == 'log' else 'difference'} between values of {compared} in the {words}"
+        scale = "log" if scale == "log" else "identity"
+
+    inner = comparer.measure.labels
+    inner = pd.Index([measure], name="measure") if inner is None else inner
+    shown = slice(None if len(pairs) > 1 else -1)
+    index = labelled([key[shown] for key in effects], names[shown], inner)
+    comparison = next(iter(pairs)) if len(pairs) == 1 else ""
+    rows = f"{settings.in_words}{', as a sample' * bool(population)}"
+    about = {"variable": variable, "direction": direction, "population": averaging.estimand, "comparison": comparison}
+    about["caption"] = caption(f"{words}, {f'{variable}: {comparison}' if comparison else variable}")
+    about["caption"] += f", {averaging.estimand}; {rows}"
+    propagated, conditional, errors = zip(*effects.values(), strict=True)
+    return Estimate(
+        comparer.uncertainty,
+        np.vstack(propagated),
+        index,
+        scale,
+        [f"{words}, {key[-1]}, {averaging.estimand}" for key in effects for _ in inner],
+        about,
+        np.vstack(conditional) if measure == "odds_ratio" else None,
+        np.concatenate(errors),
+        _families(index, [] if joint == "table" else ["between" if between else "comparison"]) if is_adjusted else None,
+        steps=measure == "quantile_difference",
+    )
 
 
-def _risk_ratio(first: Array, second: Array) -> Array:
-    return second[..., 1, :] / first[..., 1, :]
+@dataclass(frozen=True, eq=False)
+class _Comparer:
+    averaging: Averaging
+    name: str
+    measure: measures.Measure
+    direction: str
+    q: Any
 
+    @functools.cached_property
+    def uncertainty(self) -> Uncertainty:
+        own = self.averaging.uncertainty
+        if self.name == "quantile_difference":
+            return on_levels(own)
+        return spanning(own) if self.name in _SEE_EVERY_CUTPOINT else own
 
-def _probability_difference(first: Array, second: Array) -> Array:
-    return _levels(second) - _levels(first)
+    @property
+    def loses_covariances(self) -> bool:
+        return spanning(self.averaging.uncertainty) is not self.averaging.uncertainty
 
+    def effect(self, first: Population, second: Population) -> _Effect:
+        if self.measure.function is None:
+            shares = measures.shares(self.q)
+            before, after = (
+                each.latent if self.name == "latent" else each.quantiles(shares) for each in (first, second)
+            )
+            propagated = np.atleast_2d(after - before)
+            return _Effect(propagated, None, np.zeros(len(propagated)))
+        propagated = np.atleast_2d(self.uncertainty.apply(self.measure.function, first.sides, second.sides))
+        conditional = None
+        if self.name == "odds_ratio":
+            log_ratio = (second.log_odds - first.log_odds) * (1 if self.direction == "above" else -1)
+            conditional = self.uncertainty.apply(_exp, log_ratio)
+        return _Effect(propagated, conditional, np.broadcast_to(self._error(first, second), len(propagated)))
 
-def _win_probability(first: Array, second: Array) -> Array:
-    """That a unit under the second value is at a higher level than one under the first; a tie counts half."""
-    higher = (_levels(second)[..., 1:] * first[..., 0, :]).sum(-1)
-    return higher + (_levels(second) * _levels(first)).sum(-1) / 2
+    def _error(self, first: Population, second: Population) -> Any:
+        """Of the integral: the change with twice the nodes, or the standard error over batches of draws."""
+        if not first.probed:
+            return 0.0
+        assert self.measure.function is not None
+        probes = self.averaging.uncertainty.extremes(self.averaging.frame.problem)
+        pairs = zip(first.probed, second.probed, strict=True)
+        results = np.array([probes.apply(self.measure.function, *pair) for pair in pairs])
+        own, *others = np.log(results) if self.measure.scale == "log" else results
+        errors = np.abs(others[0] - own) if len(others) == 1 else np.std(others, 0, ddof=1) / np.sqrt(len(others))
+        return errors.max(-1)
 
+    def change(self, first: _Effect, second: _Effect) -> _Effect:
+        def of(before: Any, after: Any) -> Any:
+            return self.uncertainty.apply(_ratio, before, after) if self.measure.scale == "log" else after - before
 
-def _mean_difference(steps: Array, first: Array, second: Array) -> Array:
-    return _risk_difference(first, second) @ steps
-
-
-def _levels(sides: Array) -> Array:
-    return level_probabilities(sides[..., 0, :], sides[..., 1, :])
+        conditional = None if first.conditional is None else of(first.conditional, second.conditional)
+        return _Effect(of(first.propagated, second.propagated), conditional, first.error + second.error)
 
 
 def _exp(values: Array) -> Any:
     return namespace(values).exp(values)
 
 
-_MEASURES: dict[str, tuple[Callable[..., Array], Scale]] = {
-    "odds_ratio": (_odds_ratio, "log"),
-    "risk_difference": (_risk_difference, "identity"),
-    "risk_ratio": (_risk_ratio, "log"),
-    "probability_difference": (_probability_difference, "identity"),
-    "win_probability": (_win_probability, "logit"),
-    "mean_difference": (_mean_difference, "identity"),
-}
-_PER_CUTPOINT = ("odds_ratio", "risk_difference", "risk_ratio")
+def _ratio(before: Array, after: Array) -> Array:
+    return after / before
 
 
-def contrast(
-    averaging: Averaging, variable: str, values: Any, measure: str, at: Any, by: Any, direction: str, prob: float
-) -> pd.DataFrame:
-    require_choice("measure", measure, _MEASURES)
-    require_choice("direction", direction, ("above", "below"))
-    frame, tables = averaging.frame, {}
-    pairs = _pairs(frame, variable, values)
-    for key, data, weights in subsets(frame, variable, at, by):
-        for label, pair in tracked(pairs.items()):
-            settings = [data.assign(**{variable: value}) for value in pair or _one_unit_more(frame, data, variable)]
-            table = _compare(averaging, settings, weights, measure, direction, prob)
-            if frame.problem.can_cross and table.estimate.isna().any():
-                warn_of_crossing(f"at {variable} = {label}")
-            side = f" {direction}" * (measure in _PER_CUTPOINT)
-            table["estimand"] = f"{measure.replace('_', ' ')}{side}, {label}, {averaging.estimand}"
-            tables[*key, label] = table
-    stacked = stack(tables, [*column_names("by", by), "comparison"], keep_last=len(pairs) > 1)
-    stacked.attrs = {"variable": variable, "direction": direction, "population": averaging.estimand}
-    stacked.attrs["comparison"] = next(iter(pairs)) if len(pairs) == 1 else ""
-    return stacked
+def _between(
+    comparer: _Comparer, effects: dict[tuple[Any, ...], _Effect], settings: Settings, between: str
+) -> tuple[dict[tuple[Any, ...], _Effect], list[Any], str]:
+    """Compares the subsets of `by`, or without those the values listed in `at`. Also the new keys' names, and words."""
+    require_choice("between", between, ("pairwise", "reference"))
+    count = len(settings.by or settings.listed)
+    subsets = list(dict.fromkeys(key[:count] for key in effects))
+    if len(subsets) < 2:
+        raise InputError("between compares two or more subsets. Give them with `by`, or as a list of values in `at`.")
+    changes = {}
+    for pair in _paired(subsets, between == "pairwise"):
+        label = " vs ".join(", ".join(map(str, subset)) for subset in pair[::-1])
+        for rest in dict.fromkeys(key[count:] for key in effects):
+            changes[label, *rest] = comparer.change(*(effects[*subset, *rest] for subset in pair))
+    return changes, ["between", *settings.names[count:], "comparison"], ", ".join(map(str, settings.names[:count]))
 
 
-def _compare(
-    averaging: Averaging, settings: list[pd.DataFrame], weights: Floats, measure: str, direction: str, prob: float
-) -> pd.DataFrame:
-    frame, uncertainty = averaging.frame, averaging.uncertainty
-    problems = [averaging.problem(data, weights)[0] for data in settings]
-    function, scale = _MEASURES[measure]
-    if measure == "mean_difference":
-        function = jax.tree_util.Partial(function, np.diff(level_scores(frame)))
-    order = slice(None, None, -1 if direction == "below" and measure in _PER_CUTPOINT else 1)
-
-    def averaged(source: Uncertainty, rule: Rule) -> list[Floats]:
-        return [row_total(source, with_rule(tails, rule), each)[order] for each in tracked(problems)]
-
-    for far in (False, True):
-        rule, *rivals = averaging.rules_to_compare(problems, far)
-        sides = averaged(uncertainty, rule)
-        if averaging.effects in ("zero", "fitted") or not is_extreme(np.array(sides)[..., 0]).any():
-            break
-
-    if measure in _PER_CUTPOINT:
-        index = pd.Index(frame.cutpoints, name="cutpoint")
-    elif measure == "probability_difference":
-        index = pd.Index(frame.levels, name="level")
-    else:
-        index, uncertainty = pd.Index([measure], name="measure"), spanning(uncertainty)
-    table = as_table(uncertainty.summarize(uncertainty.apply(function, *sides), scale, prob), index)
-
-    if measure == "odds_ratio":
-        plain = Averaging.of(frame, uncertainty, "zero")
-        first, second = (row_total(plain.uncertainty, _log_odds, plain.problem(data, weights)[0]) for data in settings)
-        ratio = uncertainty.apply(_exp, (second - first) * (order.step or 1))
-        table[[f"conditional_{name}".removesuffix("_estimate") for name in COLUMNS]] = uncertainty.summarize(
-            ratio, "log", prob
-        )
-
-    probes = uncertainty.extremes(frame.problem) if averaging.effects != "fitted" else None
-    table["error"] = 0.0
-    if probes is not None and rivals:
-        results = np.array([probes.apply(function, *averaged(probes, each)) for each in padded_alike([rule, *rivals])])
-        own, *others = np.log(results) if scale == "log" else results
-        errors = np.abs(others[0] - own) if len(others) == 1 else np.std(others, 0, ddof=1) / np.sqrt(len(others))
-        table["error"] = errors.max(-1)
-    return table
+def _families(index: pd.Index, varying: list[str]) -> Any:
+    """Rows that differ only in those labels; with none, all the rows."""
+    labels = index.to_frame(index=False).drop(columns=varying, errors="ignore")
+    return labels.groupby(list(labels), sort=False).ngroup().to_numpy() if varying else np.zeros(len(index), int)
 
 
-def _log_odds(problem: Problem, params: Params) -> Array:
-    """Of being above each cutpoint, for one row with no random effect."""
-    family, link = look_up(problem.family, problem.link)
-    eta, cuts, _ = in_noise_units(problem.rows, params)
-    if family.ordered and link.logistic:
-        return eta[:, None] - cuts
-    below, above = family.log_tails(link, eta, cuts)
-    return above - below
+class _OneUnit(NamedTuple):
+    """In the place of a value: each row's own, or one more."""
+
+    more: int
 
 
-def _pairs(frame: ModelFrame, variable: str, values: Any) -> dict[str, tuple[Any, Any] | None]:
-    """From a label to the two values of the variable, or to None for one unit more than each row has."""
-    continuous = frame.is_continuous(variable)
-    if values is None:
-        values = observed_labels(frame.data[variable]) if not continuous or frame.data[variable].nunique() == 2 else []
+def _population(averaging: Averaging, block: Block, sample: Sample | None, variable: str, value: Any) -> Population:
+    if isinstance(value, _OneUnit):
+        value = _one_unit_more(averaging.frame, block.data, variable)[value.more]
+    return Population(averaging, block, block.data.assign(**{variable: value}), sample)
+
+
+def _pairs(frame: ModelFrame, variable: str, values: Any) -> dict[str, tuple[Any, Any]]:
+    """From a label to the two values of the variable."""
+    continuous, all_pairs = frame.is_continuous(variable), isinstance(values, str) and values == "pairwise"
+    if values is None and continuous:
+        values = observed_values(frame, variable) if frame.data[variable].nunique() == 2 else []
         # A 0/1 dummy goes from one value to the other; anything else numeric goes up by one.
-        if continuous and (len(values) != 2 or values[1] - values[0] != 1):
-            return {f"{variable} + 1 vs {variable}": None}
+        if len(values) != 2 or values[1] - values[0] != 1:
+            return {f"{variable} + 1 vs {variable}": (_OneUnit(0), _OneUnit(1))}
+    elif values is None or all_pairs:
+        values = observed_values(frame, variable)
     if isinstance(values, str | set) or not np.iterable(values) or len(given := list(map(tidy, values))) < 2:
-        raise InputError(f"values must list the reference value and then those to set against it, not {values!r}.")
-    return {f"{value} vs {given[0]}": (given[0], value) for value in given[1:]}
+        raise InputError(
+            f"values must list the reference value and then those to set against it, or be 'pairwise', not {values!r}."
+        )
+    if any(map(np.ndim, given)):
+        raise InputError(f"values must be single values of '{variable}', not {values!r}.")
+    return {f"{second} vs {first}": (first, second) for first, second in _paired(given, all_pairs)}
+
+
+def _paired[T](items: Sequence[T], all_pairs: bool) -> list[tuple[T, T]]:
+    """Each later one against the first, or against every earlier one."""
+    if all_pairs and len(items) > _MOST_IN_PAIRS:
+        raise InputError(f"All pairs are compared for up to {_MOST_IN_PAIRS} values, and there are {len(items):,}.")
+    return list(itertools.combinations(items, 2)) if all_pairs else [(items[0], item) for item in items[1:]]
 
 
 def _one_unit_more(frame: ModelFrame, data: pd.DataFrame, variable: str) -> tuple[Floats, Floats]:
@@ -177,31 +234,3 @@ def _one_unit_more(frame: ModelFrame, data: pd.DataFrame, variable: str) -> tupl
             f"such as values=[{least:g}, {most:g}]."
         )
     return np.where(defined, x, most - 1), np.where(defined, x + 1, most)
-
-
-def subsets(
-    frame: ModelFrame, varied: str | None, at: Any, by: Any
-) -> Iterator[tuple[tuple[Any, ...], pd.DataFrame, Floats]]:
-    """The rows to average over, with `at` applied, and their shares of the weight: once per value of `by`."""
-    if not isinstance(at := {} if at is None else at, Mapping) or any(np.ndim(value) for value in at.values()):
-        raise InputError("at must be a dict with one value for each column, such as {'age': 50}.")
-    allowed = [name for name in frame.predictors if name != varied]
-    allowed += [name for grouping in frame.groupings for name in grouping.columns]
-    if unknown := [name for name in at if name not in allowed]:
-        raise InputError(f"at names {listing(unknown)}, but can only set {listing(allowed, 20) or 'nothing'}.")
-    require_columns(frame.data, names := column_names("by", by))
-    data, weights = frame.data[frame.row_weights > 0], frame.row_weights[frame.row_weights > 0]
-    if gaps := [name for name in names if is_blank(data[name]).any()]:
-        raise InputError(f"Column {listing(gaps)} has missing values, so it cannot divide the rows. Give them a label.")
-    codes = data.groupby(names, observed=True, dropna=False).ngroup().to_numpy() if names else np.zeros(len(data))
-    for code in tracked(np.unique(codes)):
-        rows = codes == code
-        key = tuple(tidy(data[name][rows].iloc[0]) for name in names)
-        yield key, data[rows].assign(**at), weights[rows] / weights[rows].sum()
-
-
-def stack(tables: dict[tuple[Any, ...], pd.DataFrame], names: list[Any], keep_last: bool) -> pd.DataFrame:
-    if len(names) == 1 and not keep_last:
-        return next(iter(tables.values()))
-    end = None if keep_last else -1
-    return pd.concat(tables.values(), keys=[key[:end] for key in tables], names=names[:end])

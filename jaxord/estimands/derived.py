@@ -13,12 +13,12 @@ from jax import Array
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, require_choice
+from jaxord.estimands.estimate import Estimate
 from jaxord.frames import ModelFrame
 from jaxord.uncertainty.blocks import Floats, take_rows
 from jaxord.uncertainty.chained import spanning
-from jaxord.uncertainty.diagnostics import probability_table
+from jaxord.uncertainty.hypotheses import is_posterior
 from jaxord.uncertainty.propagation import Asymptotic, Resampled, Scale, Uncertainty
-from jaxord.uncertainty.tables import as_table
 
 
 class _NeedsEffects(InputError):
@@ -41,21 +41,16 @@ class NamedParams:
         return getattr(self.params, field)
 
 
-def derive(
-    frame: ModelFrame, uncertainty: Uncertainty, fn: Callable[[NamedParams], Any], scale: Scale, prob: float
-) -> pd.DataFrame:
+def derive(frame: ModelFrame, uncertainty: Uncertainty, fn: Callable[[NamedParams], Any], scale: Scale) -> Estimate:
     require_choice("scale", scale, ("identity", "log", "logit"))
     try:
         propagated, labels, is_event = propagate_function(frame, uncertainty, fn)
     except _NeedsEffects:  # if they were thinned, only some of the draws can answer
         propagated, labels, is_event = propagate_function(frame, uncertainty := uncertainty.joint, fn)
-    summary = uncertainty.summarize(propagated, scale, prob)
-    if not isinstance(uncertainty, Asymptotic | Resampled):
+    if is_posterior(uncertainty):
         # An event may also be written in numbers, as 1.0 * (a > b).
         is_event |= np.isin(propagated, (0, 1)).all(1) & (np.ptp(propagated, axis=1) > 0)
-        if is_event.any():
-            summary[is_event] = probability_table(propagated[is_event].reshape(-1, *uncertainty.flat.shape[:2]), prob)
-    return as_table(summary, labels)
+    return Estimate(uncertainty, propagated, labels, scale, events=is_event)
 
 
 def propagate_function(

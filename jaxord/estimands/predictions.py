@@ -1,34 +1,40 @@
 """Predictions for the rows of a frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxord.core.likelihood import linear_predictor
 from jaxord.core.many_levels import MAX_DENSE_LEVELS
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.effects import Rule
 from jaxord.distributions.marginalization import level_probabilities
-from jaxord.errors import InputError, require_choice, warn
-from jaxord.estimands.averaging import Averaging, is_extreme, tails, with_rule
+from jaxord.estimands import measures
+from jaxord.estimands.averaging import Averaging, is_extreme, latent_means, tails, warn_of_crossing, with_rule
+from jaxord.estimands.estimate import Estimate, in_units, require_draws
+from jaxord.estimands.measures import Measure
+from jaxord.estimands.measures import level_scores as level_scores
 from jaxord.frames import ModelFrame
-from jaxord.frames.data.columns import in_bins, is_number
+from jaxord.frames.data.columns import in_bins
 from jaxord.frames.data.table import rows_of
 from jaxord.frames.validation.limits import check_output
 from jaxord.runtime.precision import in_double_precision
+from jaxord.runtime.progress import tracked
 from jaxord.uncertainty.blocks import Floats, take_rows
 from jaxord.uncertainty.chained import spanning
+from jaxord.uncertainty.imputation import pooled, pooled_quantities
 from jaxord.uncertainty.intervals import tail_shares
-from jaxord.uncertainty.propagation import Resampled, Scale
+from jaxord.uncertainty.propagation import Resampled, Uncertainty
 from jaxord.uncertainty.rowwise import row_estimates, row_summaries, row_total
 from jaxord.uncertainty.tables import as_table, crossed_index
 
+_Summarize = Callable[[Uncertainty, Floats], Floats]
+
+_POOLED_CELLS = 1 << 24
 _ROWS_IN_A_CURVE = 256
 _MOST_LEVELS, _LEVEL_BINS = 11, 6
 
@@ -38,28 +44,8 @@ def probabilities(rule: Rule, problem: Problem, params: Params) -> Array:
     return level_probabilities(both[:, 0], both[:, 1])
 
 
-def _cumulative(rule: Rule, problem: Problem, params: Params) -> Array:
-    return jnp.minimum(tails(rule, problem, params)[:, 0], 1)
-
-
-def _odds(rule: Rule, problem: Problem, params: Params) -> Array:
-    both = tails(rule, problem, params)
-    return both[:, 0] / both[:, 1]
-
-
-def _mean_share(rule: Rule, shares: Array, problem: Problem, params: Params) -> Array:
-    return probabilities(rule, problem, params) @ shares
-
-
-def _latent(rule: Rule, problem: Problem, params: Params) -> Array:
-    eta = linear_predictor(problem.rows, params) + jnp.dot(rule.nodes, jnp.exp(rule.log_weights))
-    return eta[:, None] + problem.rows.Z @ params.nonparallel if problem.rows.Z.shape[1] else eta
-
-
-def level_scores(frame: ModelFrame) -> Floats:
-    """The levels themselves if they are numbers, and otherwise 1 to K."""
-    numeric = all(map(is_number, frame.levels))
-    return np.array(frame.levels if numeric else range(1, len(frame.levels) + 1), float)
+def _measured(rule: Rule, function: Callable[[Array], Array], problem: Problem, params: Params) -> Array:
+    return function(tails(rule, problem, params))
 
 
 def pooled_levels(frame: ModelFrame) -> tuple[Floats, list[Any]]:
@@ -77,49 +63,56 @@ def pooled_probabilities(rule: Rule, pooling: Array, problem: Problem, params: P
     return probabilities(rule, problem, params) @ pooling
 
 
-def predict(averaging: Averaging, new: Any, kind: str, prob: float, q: Any) -> pd.DataFrame:
-    frame, uncertainty = averaging.frame, averaging.uncertainty
-    scores = level_scores(frame)
-    low, span = scores.min(), np.ptp(scores)
-    # A mean is computed as a share of the scores' range, which keeps its interval inside that range.
-    kinds: dict[str, tuple[Any, tuple[Any, ...], Scale]] = {
-        "probability": (probabilities, (), "logit"),
-        "cumulative": (_cumulative, (), "logit"),
-        "odds": (_odds, (), "log"),
-        "mean": (_mean_share, ((scores - low) / span,), "logit"),
-        "latent": (_latent, (), "identity"),
-    }
-    require_choice("kind", kind, [*kinds, "quantile"])
+def predict(parts: Sequence[Averaging], new: Any, kind: str, prob: float, q: Any, values: Any) -> pd.DataFrame:
+    """From one fit, or from one for each imputed data set."""
+    frame = parts[0].frame
+    measure = measures.of_one(frame, kind, q, values)
     if kind == "quantile":
-        return _quantiles(averaging, new, 0.5 if q is None else q, prob)
-    if q is not None:
-        raise InputError("q goes with kind='quantile'.")
-    function, arguments, scale = kinds[kind]
-    uncertainty = spanning(uncertainty) if kind == "mean" else uncertainty
+        return _quantiles(parts, new, measure, measures.shares(q), prob)
 
-    def compute(rule: Rule, problem: Problem) -> Floats:
-        summarize = partial(uncertainty.summarize, scale=scale, prob=prob)
-        return row_summaries(uncertainty, with_rule(function, rule, *arguments), problem, summarize, cells)
+    def summarize(uncertainty: Uncertainty, propagated: Floats) -> Floats:
+        return uncertainty.summarize(propagated, measure.scale, prob)
 
-    cells = 1 if kind == "latent" and len(scores) > MAX_DENSE_LEVELS else len(scores)
-    width = 4 * (1 if kind == "mean" or (kind == "latent" and not frame.varies.any()) else len(frame.levels))
-    rows, summary = _for_each_row(averaging, new, compute, width)
-    if kind == "mean":
-        summary = summary * span + [low, 0, low, low]
-    if summary.ndim == 2:
-        return as_table(summary, rows.to_flat_index().rename("row"))
-    inner = ("level", frame.levels) if kind == "probability" else ("cutpoint", frame.cutpoints)
-    return as_table(summary, crossed_index(rows, *inner))
+    rows, summary = _summaries(parts, new, measure, summarize, 4 * _width(measure))
+    return as_table(in_units(summary, measure.bounds), _index(rows, measure))
 
 
-def _quantiles(averaging: Averaging, new: Any, q: Any, prob: float) -> pd.DataFrame:
+def predicted_draws(parts: Sequence[Averaging], new: Any, kind: str, q: Any, values: Any) -> pd.DataFrame:
+    frame, uncertainty = parts[0].frame, _of_parameters(parts)
+    require_draws(uncertainty)
+    measure = measures.of_one(frame, kind, q, values)
+
+    def kept(_: Uncertainty, propagated: Floats) -> Floats:
+        return measures.quantile_scores(frame, propagated, measures.shares(q)) if kind == "quantile" else propagated
+
+    computed = measures.of_one(frame, "cumulative") if kind == "quantile" else measure
+    rows, draws = _summaries(parts, new, computed, kept, len(uncertainty.points) * _width(measure))
+    return Estimate(
+        uncertainty, draws.reshape(-1, draws.shape[-1]), _index(rows, measure), bounds=measure.bounds
+    ).draws()
+
+
+def _width(measure: Measure) -> int:
+    return 1 if measure.labels is None else len(measure.labels)
+
+
+def _index(rows: pd.Index, measure: Measure) -> pd.Index:
+    if measure.labels is None:
+        return rows.to_flat_index().rename("row")
+    return crossed_index(rows, str(measure.labels.name), measure.labels)
+
+
+def _of_parameters(parts: Sequence[Averaging]) -> Uncertainty:
+    """Enough to summarise by."""
+    return parts[0].uncertainty if len(parts) == 1 else pooled([part.uncertainty.head(1) for part in parts])
+
+
+def _quantiles(parts: Sequence[Averaging], new: Any, measure: Measure, wanted: Floats, prob: float) -> pd.DataFrame:
     """The q quantile is at or below a level just if the level's cumulative probability is q or more."""
-    frame, uncertainty, wanted = averaging.frame, averaging.uncertainty, np.atleast_1d(q)
-    if wanted.ndim > 1 or wanted.dtype.kind != "f" or not (wanted.size and ((wanted > 0) & (wanted < 1)).all()):
-        raise InputError(f"q must be one or more numbers between 0 and 1, such as 0.5, not {q!r}.")
+    frame = parts[0].frame
     scores = level_scores(frame)
 
-    def summarize(cumulative: Floats) -> Floats:
+    def summarize(uncertainty: Uncertainty, cumulative: Floats) -> Floats:
         at_or_below = np.stack([uncertainty.chance_above(cumulative, level) for level in wanted], 1)
         mass = np.diff(np.maximum.accumulate(at_or_below, -1), prepend=0, append=1)
         sd = np.sqrt((mass * np.square(scores - (mass @ scores)[..., None])).sum(-1))
@@ -129,30 +122,57 @@ def _quantiles(averaging: Averaging, new: Any, q: Any, prob: float) -> pd.DataFr
         # Codes count from one here, since a zero would pass for a probability that has underflowed.
         return np.where(np.isnan(sd[..., None]), np.nan, 1 + np.stack([middle, sd, lower, upper], -1))
 
-    def compute(rule: Rule, problem: Problem) -> Floats:
-        return row_summaries(uncertainty, with_rule(_cumulative, rule), problem, summarize, len(scores))
-
-    rows, summary = _for_each_row(averaging, new, compute, 4 * len(wanted))
-    index = crossed_index(rows, "q", wanted) if np.ndim(q) else rows.to_flat_index().rename("row")
-    table = as_table(summary - 1, index)
+    rows, summary = _summaries(parts, new, measures.of_one(frame, "cumulative"), summarize, 4 * len(wanted))
+    table = as_table(summary - 1, _index(rows, measure))
     codes = {name: table[name].fillna(-1).to_numpy(int) for name in ("estimate", "lower", "upper")}
     level = pd.Categorical.from_codes(codes["estimate"], pd.Index(frame.levels), ordered=True)
     return table.assign(**{name: np.append(scores, np.nan)[code] for name, code in codes.items()}, level=level)
+
+
+def _summaries(
+    parts: Sequence[Averaging], new: Any, measure: Measure, summarize: _Summarize, width: int
+) -> tuple[pd.Index, Floats]:
+    """`summarize` of each row's measure, which leaves `width` values."""
+    data = [part.frame.rows_to_predict(new) for part in parts]
+    check_output(len(data[0]) * width, "Predict fewer rows at a time.")
+    if len(parts) == 1:
+        return data[0].index, _summaries_of_one(parts[0], data[0], measure, summarize)
+
+    # Imputed rows differ from one data set to the next, so each fit predicts its own before they are pooled.
+    uncertainties, together, pieces = [part.uncertainty for part in parts], _of_parameters(parts), []
+    size = max(_POOLED_CELLS // (_width(measure) * sum(len(each.points) for each in uncertainties)), 1)
+    for start in tracked(range(0, len(data[0]), size)):
+        own = [
+            _summaries_of_one(part, rows.iloc[start : start + size], measure, lambda _, propagated: propagated)
+            for part, rows in tracked(list(zip(parts, data, strict=True)))
+        ]
+        pieces.append(summarize(together, pooled_quantities(uncertainties, own, measure.scale)))
+    return data[0].index, np.concatenate(pieces)
+
+
+def _summaries_of_one(averaging: Averaging, data: pd.DataFrame, measure: Measure, summarize: _Summarize) -> Floats:
+    uncertainty, levels, is_latent = averaging.uncertainty, len(averaging.frame.levels), measure.function is None
+    if measure.labels is None and not is_latent:
+        uncertainty = spanning(uncertainty)
+    cells = 1 if is_latent and levels > MAX_DENSE_LEVELS else levels
+
+    def compute(rule: Rule, problem: Problem) -> Floats:
+        quantity = with_rule(latent_means, rule) if is_latent else with_rule(_measured, rule, measure.function)
+        return row_summaries(uncertainty, quantity, problem, partial(summarize, uncertainty), cells)
+
+    return _for_each_row(averaging, data, compute)
 
 
 def predict_proba(averaging: Averaging, new: Any) -> pd.DataFrame:
     def compute(rule: Rule, problem: Problem) -> Floats:
         return row_estimates(averaging.uncertainty, with_rule(probabilities, rule), problem)
 
-    rows, values = _for_each_row(averaging, new, compute, len(averaging.frame.levels))
-    return pd.DataFrame(values, index=rows, columns=pd.Index(averaging.frame.levels, name="level"))
+    data, levels = averaging.frame.rows_to_predict(new), pd.Index(averaging.frame.levels, name="level")
+    check_output(len(data) * len(levels), "Predict fewer rows at a time.")
+    return pd.DataFrame(_for_each_row(averaging, data, compute), index=data.index, columns=levels)
 
 
-def _for_each_row(
-    averaging: Averaging, new: Any, compute: Callable[[Rule, Problem], Floats], width: int
-) -> tuple[pd.Index, Floats]:
-    data = averaging.frame.rows_to_predict(new)
-    check_output(len(data) * width, "Predict fewer rows at a time.")
+def _for_each_row(averaging: Averaging, data: pd.DataFrame, compute: Callable[[Rule, Problem], Floats]) -> Floats:
     distinct, which = averaging.problem(data)
     usual, far = (averaging.rule(distinct, far) for far in (False, True))
     values = compute(usual, distinct)
@@ -163,14 +183,7 @@ def _for_each_row(
     values = values[which]
     if distinct.can_cross and (crossing := np.isnan(values).reshape(len(data), -1).any(1)).any():
         warn_of_crossing(f"in {rows_of(data, crossing)}")
-    return data.index, values
-
-
-def warn_of_crossing(where: str) -> None:
-    warn(
-        f"The nonparallel curves cross {where}, at the estimate or in some draws. A level's probability would "
-        "be negative there, so the result is NaN. A sequential model cannot cross."
-    )
+    return np.asarray(values)
 
 
 @in_double_precision

@@ -11,29 +11,28 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.effects import Rule
 from jaxord.errors import InputError
-from jaxord.estimands.averaging import Averaging, with_rule
-from jaxord.estimands.contrasts import stack, subsets
-from jaxord.estimands.predictions import probabilities, warn_of_crossing
-from jaxord.frames.data.table import column_names
+from jaxord.estimands.averaging import Averaging, warn_of_crossing, with_rule
+from jaxord.estimands.estimate import Estimate, caption, labelled
+from jaxord.estimands.predictions import probabilities
+from jaxord.estimands.settings import Settings
 from jaxord.uncertainty.blocks import Floats, map_blocks, take_rows
 from jaxord.uncertainty.propagation import Uncertainty
 from jaxord.uncertainty.rowwise import cells_in_a_total, row_totals
-from jaxord.uncertainty.tables import as_table
 
 
-def slopes(averaging: Averaging, variable: str, at: Any, by: Any, prob: float) -> pd.DataFrame:
-    frame, uncertainty, tables = averaging.frame, averaging.uncertainty, {}
+def slopes(averaging: Averaging, variable: str, *, at: Any, by: Any, over: str) -> Estimate:
+    frame = averaging.frame
     if not frame.is_continuous(variable):
         raise InputError(f"'{variable}' is not continuous, so it has no slope; use contrast.")
-    for key, data, weights in subsets(frame, None, at, by):
-        propagated = _average_slopes(averaging, variable, data, weights)
-        table = as_table(uncertainty.summarize(propagated, "identity", prob), pd.Index(frame.levels, name="level"))
-        if frame.problem.can_cross and table.estimate.isna().any():
-            warn_of_crossing("at those values")
-        tables[*key, None] = table.assign(
-            estimand=f"change in probability per unit of {variable}, {averaging.estimand}"
-        )
-    return stack(tables, [*column_names("by", by), None], keep_last=False)
+    settings = Settings.of(frame, None, at, by, over)
+    results = {block.key: _average_slopes(averaging, variable, block.data, block.weights) for block in settings}
+    propagated = np.vstack(list(results.values()))
+    if frame.problem.can_cross and np.isnan(propagated).any():
+        warn_of_crossing("at those values")
+    index = labelled(list(results), settings.names, pd.Index(frame.levels, name="level"))
+    estimand = f"change in probability per unit of {variable}, {averaging.estimand}"
+    about = {"caption": caption(f"{estimand}; {settings.in_words}")}
+    return Estimate(averaging.uncertainty, propagated, index, "identity", estimand, about)
 
 
 def _average_slopes(averaging: Averaging, variable: str, data: pd.DataFrame, weights: Floats) -> Floats:

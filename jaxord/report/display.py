@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 _MOST_ROWS = 60
+NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
+"""These classes stop a notebook from reading labels such as "$5-$10" as mathematics."""
 
 
 class Description(NamedTuple):
@@ -29,9 +31,8 @@ class Description(NamedTuple):
             f"<tr><th {cell}>{name}</th><td {cell}>{html.escape(text)}</td></tr>" for name, text in self._shown_facts()
         )
         table = "" if self.table is None else _as_text(self.table).to_html(border=0, escape=True)
-        # The classes stop a notebook from reading labels such as "$5-$10" as mathematics.
         title = f"<p><strong>{html.escape(self.title)}</strong></p>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{title}<table>{facts}</table>{table}</div>'
+        return f'<div class="{NOT_MATHEMATICS}">{title}<table>{facts}</table>{table}</div>'
 
     def _shown_facts(self) -> list[tuple[str, str]]:
         return [(name, text) for name, text in self.facts.items() if text]

@@ -25,7 +25,30 @@ _MOST_DERIVATIVES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Chained(Asymptotic):
+class _WithChain(Asymptotic):
+    @property
+    def _chain(self) -> Floats:
+        return self.root[: len(self.root) - (self.root.shape[1] - 2), -2:]
+
+    @cached_property
+    def _links(self) -> tuple[Floats, Floats]:
+        """Threshold k's error is slopes[k] times the next one's, plus noise with the SD sds[k]."""
+        points = self._chain @ [1, 1j]
+        ratios = points[:-1] / points[1:]
+        return np.append(ratios.real, 0), np.abs(np.append(ratios.imag * points[1:], points[-1]))
+
+    def _own_slopes(self, by_cut: Floats) -> Floats:
+        """Of (cutpoints, directions) quantities that each see only their own threshold: the derivative in that."""
+        return np.asarray(np.vecdot(by_cut[:, -2:], self._chain) / np.vecdot(self._chain, self._chain))
+
+    def _solve(self, right: Floats, trans: str) -> Floats:
+        """With the bidiagonal matrix that takes the chain's errors to its independent noise, or its transpose."""
+        bands = np.stack([np.ones_like(self._links[0]), -self._links[0]])
+        return np.asarray(lapack.dtbtrs(bands, right, uplo="L", trans=trans, diag="U")[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Chained(_WithChain):
     """Its root has a column for each coefficient, and then the chain's two.
 
     That is exact for a value that sees one threshold, or two neighbours. Any other must go by `spanning`.
@@ -35,6 +58,12 @@ class Chained(Asymptotic):
         """There are no random effects to leave out."""
         return self
 
+    def simulated_errors(self, propagated: Floats, count: int) -> Floats:
+        """Of one quantity for each cutpoint."""
+        noise = np.random.default_rng(1).standard_normal((len(self._chain), count)) * self._links[1][:, None]
+        chain = self._own_slopes(propagated)[:, None] * self._solve(noise, "T")
+        return super().simulated_errors(propagated[:, :-2], count) + chain
+
 
 def spanning(uncertainty: Uncertainty) -> Uncertainty:
     """For results that may each see every threshold, and that are final: their errors can no longer be combined."""
@@ -42,7 +71,7 @@ def spanning(uncertainty: Uncertainty) -> Uncertainty:
 
 
 @dataclass(frozen=True, eq=False)
-class _Spanning(Asymptotic):
+class _Spanning(_WithChain):
     """It differentiates backwards, so each result costs one pass over the thresholds."""
 
     def propagate(self, quantity: Quantity, problem: Problem) -> Floats:
@@ -56,25 +85,12 @@ class _Spanning(Asymptotic):
         value, slopes = _gradient(as_data(function), tuple(each[..., 0] for each in inputs))
         terms = (np.asarray(slope)[..., None] * each[..., 1:] for slope, each in zip(slopes, inputs, strict=True))
         by_cut = np.sum([term.reshape(-1, *term.shape[-2:]).sum(0) for term in terms], 0)
-        gradient = np.vecdot(by_cut[:, -2:], self._chain) / np.vecdot(self._chain, self._chain)
+        gradient = self._own_slopes(by_cut)
         return np.concatenate([np.asarray(value)[None], by_cut[:, :-2].sum(0), self._chain_sd(gradient[None])])
-
-    @property
-    def _chain(self) -> Floats:
-        return self.root[: len(self.root) - (self.root.shape[1] - 2), -2:]
-
-    @cached_property
-    def _links(self) -> tuple[Floats, Floats]:
-        """Threshold k's error is slopes[k] times the next one's, plus noise with the SD sds[k]."""
-        points = self._chain @ [1, 1j]
-        ratios = points[:-1] / points[1:]
-        return np.append(ratios.real, 0), np.abs(np.append(ratios.imag * points[1:], points[-1]))
 
     def _chain_sd(self, gradients: Floats) -> Floats:
         """Of sums of the chain's errors, with these (sums, thresholds) weights."""
-        slopes, sds = self._links
-        loadings = lapack.dtbtrs(np.stack([np.ones_like(slopes), -slopes]), gradients.T, uplo="L", diag="U")[0]
-        return np.asarray(np.linalg.norm(loadings.T * sds, axis=1))
+        return np.asarray(np.linalg.norm(self._solve(gradients.T, "N").T * self._links[1], axis=1))
 
 
 @compiled()

@@ -84,6 +84,9 @@ class Draws:
             estimate = median_ratio(propagated) if scale == "log" else mean
             return np.stack([estimate, sd, *quantiles(propagated, tail_shares(prob))], -1)
 
+    def degrees_of_freedom(self, propagated: Floats) -> Any:
+        return None
+
     def thinned(self, count: int) -> Self:
         return replace(self, flat=self.points[None, :: -(-len(self.points) // count)])
 
@@ -159,6 +162,9 @@ class Resampled(Draws):
     def for_simulation(self, count: int) -> Floats:
         return np.repeat(self.points[:1], count, axis=0)
 
+    def degrees_of_freedom(self, propagated: Floats) -> Any:
+        return self.df
+
     def _tail_share(self, share: float) -> float:
         """The expanded percentile (Hesterberg, 2015): it lies as far out as a t's quantile does beside a normal's.
 
@@ -167,6 +173,11 @@ class Resampled(Draws):
         replicates = len(self.points) - 1
         rank = ndtr(standard_quantile(share, self.df)) * (replicates + 1)
         return float(max(rank - 1, 1e-9) / (replicates - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated(Resampled):
+    """Replicates of a quantity that is far from normal, so that a test counts them and does not use their SD."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +221,8 @@ class Asymptotic:
     def summarize(self, propagated: Floats, scale: Scale, prob: float) -> Floats:
         """The interval is symmetric on `scale`, which keeps it within the quantity's range."""
         value, sd = propagated[..., 0], np.linalg.norm(propagated[..., 1:], axis=-1)
-        reach = np.multiply.outer(standard_quantile(tail_shares(prob), self.df), sd)
+        df = self.degrees_of_freedom(propagated)
+        reach = np.stack([standard_quantile(share, df) * sd for share in tail_shares(prob)])
         with np.errstate(all="ignore"):
             if scale == "log":
                 ends = value * np.exp(reach / value)
@@ -223,6 +235,16 @@ class Asymptotic:
             [value, sd, *np.where(np.isfinite(ends) & (value != 1 if scale == "logit" else True), ends, value)], -1
         )
 
+    def degrees_of_freedom(self, propagated: Floats) -> Any:
+        """Of each quantity's t, or None for the normal."""
+        return self.df
+
+    def simulated_errors(self, propagated: Floats, count: int) -> Floats:
+        """(..., count): random errors of these quantities, from the same seeded errors of the estimate every time."""
+        generator = np.random.default_rng(0)
+        stretch = 1 if self.df is None else np.sqrt(self.df / generator.chisquare(self.df, count))
+        return np.asarray(propagated[..., 1:] @ generator.standard_normal((propagated.shape[-1] - 1, count)) * stretch)
+
     def thinned(self, count: int) -> "Asymptotic":
         return self
 
@@ -231,7 +253,8 @@ class Asymptotic:
         value, sd = propagated[..., 0], np.linalg.norm(propagated[..., 1:], axis=-1)
         with np.errstate(all="ignore"):
             z = (logit(value) - logit(level)) * value * (1 - value) / sd
-        return np.asarray(np.where(np.isnan(z), np.heaviside(value - level, 1), standard_cdf(z, self.df)))
+        df = self.degrees_of_freedom(propagated)
+        return np.asarray(np.where(np.isnan(z), np.heaviside(value - level, 1), standard_cdf(z, df)))
 
     def for_simulation(self, count: int) -> Floats:
         return np.tile(self.flat, (count, 1))
