@@ -1,7 +1,7 @@
 """Joint tests of all the coefficients that a variable, an interaction or a curve brings, as rms's `anova` has them."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -55,18 +55,24 @@ def _hypotheses(frame: ModelFrame) -> Iterator[tuple[str, _Hypothesis]]:
         masks = ([set(names) <= set(used) and len(used) >= least for used in each] for each in uses)
         return _Hypothesis(*(np.eye(len(mask))[np.array(mask, bool)] for mask in masks))
 
+    def of_curves(names: Sequence[str]) -> _Hypothesis:
+        """The terms that have all of these variables are linear in each."""
+        return _Hypothesis(*(np.vstack([_bends(frame, each, name, names) for name in names]) for each in designs))
+
     every_term = [used for each in uses for used in each]
     curves = []
     for name in dict.fromkeys(name for used in every_term for name in used):
         yield name, (whole := of_terms([name]))
         if 0 < _count(crossed := of_terms([name], 2)) < _count(whole):
             yield f"{name}: interactions", crossed
-        if _count(curve := _Hypothesis(*(_bends(frame, design, name) for design in designs))):
+        if _count(curve := of_curves([name])):
             curves.append(curve)
             yield f"{name}: nonlinear", curve
     interactions = list({frozenset(used): used for used in every_term if len(used) > 1}.values())
     for used in interactions:
         yield ":".join(used), of_terms(used)
+        if _count(curve := of_curves(used)):
+            yield f"{':'.join(used)}: nonlinear", curve
     if len(curves) > 1:
         yield "(all nonlinear)", _Hypothesis(*map(np.vstack, zip(*curves, strict=True)))
     if len(interactions) > 1:
@@ -83,10 +89,10 @@ def _count(hypothesis: _Hypothesis) -> int:
     return sum(map(len, hypothesis))
 
 
-def _bends(frame: ModelFrame, design: Design | None, name: str) -> Floats:
+def _bends(frame: ModelFrame, design: Design | None, name: str, beside: Sequence[str]) -> Floats:
     if design is None or name not in design.variables:
         return np.zeros((0, len(_terms(design))))
-    return bends(design, frame.data, frame.reading, name)
+    return bends(design, frame.data, frame.reading, name, beside)
 
 
 def _on_parameters(frame: ModelFrame, hypothesis: _Hypothesis) -> Floats:

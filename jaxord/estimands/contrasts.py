@@ -74,7 +74,7 @@ def contrast(
     names, words, scale = [*settings.names, "comparison"], comparer.measure.words, comparer.measure.scale
     if between is not None:
         effects, names, compared = _between(comparer, effects, settings, between)
-        words = f"{'ratio' if scale == 'log' else 'difference'} between values of {compared} in the {words}"
+        words += f" (its {'ratio' if scale == 'log' else 'difference'} between values of {compared})"
         scale = "log" if scale == "log" else "identity"
 
     inner = comparer.measure.labels

@@ -103,7 +103,7 @@ def shares(q: Any) -> Floats:
 def quantile_scores(frame: ModelFrame, cumulative: Floats, wanted: Floats) -> Floats:
     """From (..., cutpoints, draws) to (..., quantiles, draws): the score of the first level that reaches each share."""
     scores = level_scores(frame)[np.stack([(cumulative < share).sum(-2) for share in wanted], -2)]
-    return np.where(np.isnan(cumulative).any(-2, keepdims=True), np.nan, scores)
+    return np.asarray(np.where(np.isnan(cumulative).any(-2, keepdims=True), np.nan, scores))
 
 
 def _quantile_words(q: Any) -> str:

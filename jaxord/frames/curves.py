@@ -1,7 +1,7 @@
 """Which of a design's terms are curves in a predictor, and what it would take for them to be straight."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -26,9 +26,10 @@ def _bases(design: Design, data: pd.DataFrame) -> set[str]:
     return {name for name, each in values if (len(each) if isinstance(each, Mapping) else np.size(each)) > 1}
 
 
-def bends(design: Design, data: pd.DataFrame, reading: Reading, variable: str) -> Matrix:
+def bends(design: Design, data: pd.DataFrame, reading: Reading, variable: str, beside: Collection[str]) -> Matrix:
     """(constraints, columns): combinations of the coefficients, all zero just if the design is linear in `variable`.
 
+    Only terms that have all the variables in `beside` are held to that.
     There are none if it is linear already, or cannot be, as with log(x) alone. A spline in log(x) is linear in that.
     """
     none = np.zeros((0, len(design.names)))
@@ -37,7 +38,12 @@ def bends(design: Design, data: pd.DataFrame, reading: Reading, variable: str) -
     if not design.is_continuous(variable) or (len(own) < 2 and not bases):
         return none
     line = _argument(bases[0]) if len(own) == 1 else Factor(variable, eval_method="lookup")
-    terms = (Term(dict.fromkeys(line if factor in own else factor for factor in term.factors)) for term in design.terms)
+    terms = [
+        Term(dict.fromkeys(line if factor in own else factor for factor in term.factors))
+        if set(beside) <= variables([term]).keys()
+        else term
+        for term in design.terms
+    ]
     straight = _standardized(Design.build(list(dict.fromkeys(terms)), data, reading)[1])[0]
     curved, units = _standardized(design.matrix(data))
     if _leftover(straight, curved)[0].size:
