@@ -8,7 +8,7 @@ from typing import Any
 from jaxord import storage
 from jaxord.api.fit_answers import Answers
 from jaxord.api.fit_checks import Checks
-from jaxord.api.fit_evidence import Evidence
+from jaxord.api.fit_tables import Tables
 from jaxord.api.kinds import checks_kinds
 from jaxord.core.many_levels import require_few_levels
 from jaxord.errors import InputError
@@ -27,7 +27,7 @@ from jaxord.storage.contents import Contents
 from jaxord.uncertainty.imputation import Imputed
 
 
-class Fit(Answers, Checks, Evidence, Described):
+class Fit(Answers, Checks, Tables, Described):
     """A fitted model, from `Model.fit` or `jo.load`. Its fields are internal; use its methods and properties.
 
     Tables have the columns `estimate`, `sd`, `lower` and `upper`. From a sampler those are the posterior mean (for a

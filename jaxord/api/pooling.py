@@ -31,9 +31,9 @@ def pool(fits: Iterable[Fit]) -> Fit:
         raise InputError("pool takes a list of two or more fits, one for each imputed data set.")
     if any(part.imputations for part in parts):
         raise InputError("One of these fits is pooled already. Pool the original fits all at once.")
-    first = parts[0]
+    first, wanted = parts[0], _form(parts[0])
     for number, part in enumerate(parts[1:], 2):
-        if differences := [what for what, own in _form(part).items() if own != _form(first)[what]]:
+        if differences := [what for what, own in _form(part).items() if own != wanted.get(what)]:
             raise InputError(
                 f"Fits 1 and {number} differ in their {differences[0]}. Each must be the same model, fitted in the "
                 "same way to a completed copy of the same data."
