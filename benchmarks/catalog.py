@@ -49,15 +49,29 @@ def through_frames(data, grouped, folder):
     yield "goodness_of_fit", posterior, jo.Fit.goodness_of_fit
     yield "contrast", posterior, lambda fit: fit.contrast("x0")
     yield "slopes", posterior, lambda fit: fit.slopes("x0")
+    yield "contrast, population", posterior, lambda fit: fit.contrast("x0", population=True)
+    yield "contrast, pairs", posterior, lambda fit: fit.contrast("x0", [-1, 0, 1], "win_odds", joint=True)
+    yield "means", posterior, lambda fit: fit.means("x0", at={"x0": [-1, 1]})
+    for name in ("anova", "r2"):
+        yield name, posterior, getattr(jo.Fit, name)
+        yield f"{name}, by mle", estimate, getattr(jo.Fit, name)
+    yield "means, by mle", estimate, lambda fit: fit.means("x0", at={"x0": [-1, 1]})
+    yield "pool of 5, and its contrast", estimate, lambda fit: jo.pool([fit] * 5).contrast("x0")
     yield "derive", posterior, lambda fit: fit.derive(_ratio)
     yield "save and load", posterior, lambda fit: (fit.save(folder / "fit.nc"), jo.load(folder / "fit.nc"))
     for name in ("predict", "test_parallel", "drop_terms", "profile", "robust"):
         yield f"{name}, by mle", estimate, getattr(jo.Fit, name)
     yield "bootstrap(200)", estimate, lambda fit: fit.bootstrap(200)
-    for name in ("predict_proba", "random_effects", "loo"):
+    for name in ("predict_proba", "random_effects", "icc", "loo"):
         yield f"{name}, mixed", mixed_posterior, getattr(jo.Fit, name)
     yield "contrast, mixed", mixed_posterior, lambda fit: fit.contrast("x0")
     yield "loo of groups", mixed_posterior, lambda fit: fit.loo("g")
+    visits = grouped.assign(day=grouped.groupby("g").cumcount())
+    yield "transitions", lambda: visits, lambda visits: jo.transitions(visits, "y", "g", "day")
+    steps = jo.transitions(visits, "y", "g", "day")
+    moving = fitted(lambda: jo.Model("y ~ C(previous) + day + x0", steps))
+    yield "occupancy", moving, lambda fit: fit.occupancy(steps[steps.day == 1], "day", range(1, 8))
+    yield "power", lambda: len(data), lambda n: jo.power([0.1, 0.2, 0.4, 0.3], 1.2, n)
     items = grouped.assign(item=grouped.g % (len(grouped) // 50))
     yield "ratings", lambda: items, lambda items: jo.ratings(items, "y", "item").summary()
 

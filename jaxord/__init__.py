@@ -7,8 +7,9 @@ from jaxord.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
     from jaxord import core, datasets, effects, gibbs, mle, nuts, plots, priors
-    from jaxord.api import Fit, Model, agreement, compare, load, lr_test, pool, ratings
+    from jaxord.api import Fit, Model, agreement, compare, load, lr_test, pool, power, ratings, sample_size
     from jaxord.frames import Counts, Survey
+    from jaxord.frames.visits import transitions
 
 __version__ = "0.2.0"
 __all__ = [
@@ -31,11 +32,15 @@ __all__ = [
     "nuts",
     "plots",
     "pool",
+    "power",
     "priors",
     "ratings",
+    "sample_size",
+    "transitions",
 ]
 
-_HOMES = {"Counts": "frames", "Survey": "frames"}
+_HOMES = {"Counts": "frames", "Survey": "frames", "transitions": "frames.visits"}
+_HOMES |= dict.fromkeys(["power", "sample_size"], "api.planning")
 _HOMES |= dict.fromkeys(["Fit", "Model", "agreement", "compare", "load", "lr_test", "pool", "ratings"], "api")
 
 

@@ -3,8 +3,23 @@
 from jaxord.api.comparison import agreement, compare, lr_test
 from jaxord.api.fit import Fit, load
 from jaxord.api.model import Model
+from jaxord.api.planning import Power, power, sample_size
 from jaxord.api.pooling import pool
 from jaxord.api.rating_model import Ratings, ratings
 from jaxord.checks.likelihood_ratios import LikelihoodRatio
 
-__all__ = ["Fit", "LikelihoodRatio", "Model", "Ratings", "agreement", "compare", "load", "lr_test", "pool", "ratings"]
+__all__ = [
+    "Fit",
+    "LikelihoodRatio",
+    "Model",
+    "Power",
+    "Ratings",
+    "agreement",
+    "compare",
+    "load",
+    "lr_test",
+    "pool",
+    "power",
+    "ratings",
+    "sample_size",
+]

@@ -7,8 +7,10 @@ import pandas as pd
 
 from jaxord.api.fitted import Fitted
 from jaxord.api.kinds import checks_kinds
+from jaxord.errors import InputError
 from jaxord.estimands import contrasts, means, predictions, slopes
 from jaxord.estimands.estimate import Estimate, pool
+from jaxord.estimands.occupancy import occupancy
 from jaxord.report.progress import shows_progress
 from jaxord.runtime.precision import in_double_precision
 from jaxord.runtime.progress import tracked
@@ -229,6 +231,54 @@ class Answers(Fitted):
         """
         estimate = self._averaged(slopes.slopes, effects, intervals, variable, at=at, by=by, over=over)
         return estimate.draws() if draws else estimate.tested(prob, null)
+
+    @checks_kinds
+    @in_double_precision
+    @shows_progress
+    def occupancy(
+        self,
+        start: Any,
+        time: str,
+        times: Sequence[float],
+        absorbing: Any = (),
+        compare: str | None = None,
+        states: Any = None,
+        *,
+        effects: Any = "average",
+        origin: float | None = None,
+        null: float | None = None,
+        draws: bool = False,
+        prob: float = 0.95,
+        intervals: "Fitted | None" = None,
+    ) -> pd.DataFrame:
+        """The probability of each state over time, from a model fitted to `jo.transitions`.
+
+        Args:
+            start: one row for each patient, with the predictors, and with `previous` as the first state.
+            time: the column of the visits' times.
+            times: one for each step. The model's `gap` is set to their spacing; without it, space them as the data.
+            absorbing: the states that nobody leaves, such as death.
+            compare: a predictor, such as the arm, whose values every patient is given in turn.
+            states: those to give the mean time in. The state at a visit counts for the whole time since the last.
+            effects: what to do with random effects: "average" (each patient keeps one throughout, and it is integrated
+                out), "zero", "fitted", or a `jaxord.effects` distribution to integrate over in their place.
+            origin: the time of the first state; by default as long before `times` as the data's visits then were.
+            null: the difference in mean time to test against; by default zero.
+            draws: whether to return a sampler's draws, by (chain, draw), with a column for each row of the table.
+            prob: the share that an interval holds.
+            intervals: the result of `bootstrap()`, to take the intervals from it.
+
+        Returns:
+            A table by `compare`, time and level, averaged over the patients. With `states`, the mean time for each
+            value of `compare`, and then its difference from the first's, with `p` or `p_above` as in `contrast`.
+        """
+        if null is not None and (states is None or compare is None):
+            raise InputError("null goes with `states` and `compare`, whose difference it is tested against.")
+        course = {"time": time, "times": list(times), "absorbing": absorbing, "origin": origin}
+        estimate = self._averaged(occupancy, effects, intervals, start, compare=compare, states=states, **course)
+        if draws:
+            return estimate.draws()
+        return estimate.table(prob) if states is None or compare is None else estimate.tested(prob, null)
 
     def _averaged(
         self, estimand: Callable[..., Estimate], effects: Any, intervals: Fitted | None, *args: Any, **options: Any

@@ -45,6 +45,8 @@ class Estimate:
     """Whether it moves from level to level, so that a posterior's estimate is the median."""
     edges: bool = False
     """Whether an estimate can lie on the edge of its range, where it has no standard error."""
+    untested: int = 0
+    """How many of the first rows are no effects, and so get no test."""
     events: Any = None
     """Marks the rows that are true or false at each draw, and so are reported as posterior probabilities."""
 
@@ -97,6 +99,7 @@ class Estimate:
             table["p_above"] = hypotheses.probability_above(self.propagated, null)
         else:
             table["p"] = hypotheses.p_values(self.uncertainty, self.propagated, self.scale, null)
+        table.iloc[: self.untested, -1] = np.nan
         if self.families is None:
             return
         p, ends, families = np.empty(len(table)), np.empty((2, len(table))), table.groupby(self.families).indices
