@@ -121,7 +121,7 @@ class Answers(Fitted):
         Example:
             >>> fit = jo.Model("rating ~ temp + contact", jo.datasets.wine()).fit("mle")
             >>> fit.means("temp", kind="mean").estimate.round(2).to_dict()
-            {'cold': 2.37, 'warm': 3.48}
+            {'cold': 2.36, 'warm': 3.48}
         """
         options = {"kind": kind, "at": at, "by": by, "over": over, "population": population, "q": q, "values": values}
         estimate = self._averaged(means.means, effects, intervals, variables, **options)

@@ -1,7 +1,7 @@
 """What every part of a `Fit` reads: the model, its uncertainty and how it was made."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ class Fitted:
     frame: ModelFrame
     uncertainty: Uncertainty
     run: Run
-    imputations: tuple["Fitted", ...] = ()
+    imputations: tuple["Fitted", ...] = field(default_factory=tuple)
     """If it is pooled: the fit of each imputed data set."""
 
     @property
