@@ -31,6 +31,12 @@ def level_probs(t, family, link):
     return np.concatenate([below[:1], middle, above[-1:]])
 
 
+def range_probs(probs, lowest, highest):
+    """From the levels' probabilities on the first axis to those of each range, with both ends included."""
+    level = np.arange(len(probs)).reshape(-1, *[1] * (probs.ndim - 1))
+    return np.where((lowest <= level) & (level <= highest), probs, 0).sum(0)
+
+
 def iqr(link):
     return NOISE[link].ppf(0.75) - NOISE[link].ppf(0.25)
 

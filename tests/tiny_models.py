@@ -24,12 +24,22 @@ class Tiny(NamedTuple):
     nonparallel: bool = False
     scale: bool = False
     thresholds: str = "flexible"
+    censored: bool = False
 
     @property
     def centers(self):
         return np.array([-0.7, 0.7] if self.thresholds == "flexible" else [-1.0, 0, 1])
 
+    def ranges(self, y):
+        """What is seen of the levels `y`. If censored, one row in four cannot tell each of three pairs apart."""
+        if not self.censored:
+            return y, None
+        top, row = len(self.centers), np.arange(ROWS)
+        blurred = np.where(row % 4 > 0, np.array([-9, 0, top // 2, top - 1])[row % 4], -9).astype(np.int32)
+        return y - (y == blurred + 1), y + (y == blurred)
+
     def problem(self, y):
+        y, highest = self.ranges(y)
         design = np.column_stack([np.ones(ROWS), X]) if self.second_term == "slope" else None
         scale_design = np.ones((ROWS, 1)) if self.second_term == "scale" else None
         groups = [core.Groups(codes, codes.max() + 1, design, None, scale_design) for codes in CODES[: self.factors]]
@@ -41,7 +51,15 @@ class Tiny(NamedTuple):
         stated |= {"scale": priors.Normal(0, 0.5), "sd": priors.HalfNormal(0.8), "corr": priors.LKJ(2)}
         options = {"nonparallel": Z[:, : self.nonparallel], "scale": W[:, : self.scale], "thresholds": self.thresholds}
         return core.Problem(
-            X, y, len(self.centers) + 1, self.family, self.link, priors=stated, groups=groups, **options
+            X,
+            y,
+            len(self.centers) + 1,
+            self.family,
+            self.link,
+            priors=stated,
+            groups=groups,
+            highest=highest,
+            **options,
         )
 
     def prior(self, rng, count):
@@ -81,7 +99,9 @@ class Tiny(NamedTuple):
 
     def features(self, params, y):
         """(count, features): every parameter, the first gap, one effect per term, and the log-likelihood."""
-        log_likelihood = np.log(np.take_along_axis(self.level_probs(params), y[None], 0)[0] + 1e-300).sum(1)
+        lowest, highest = self.ranges(y)
+        probs = oracle.range_probs(self.level_probs(params), lowest, y if highest is None else highest)
+        log_likelihood = np.log(probs + 1e-300).sum(1)
         extras = [np.diff(params.thresholds)[:, 0], *(part[:, 0] for part in params.effects), log_likelihood]
         return np.column_stack([params.flatten(), *extras])
 
@@ -90,6 +110,13 @@ class Fine(Tiny):
     """With eight levels, so that some thresholds can lie between knots."""
 
     centers = np.linspace(-1.8, 1.8, 7)
+
+    def ranges(self, y):
+        """If censored, a row in three sees nothing below level 2, and another nothing above level 4."""
+        if not self.censored:
+            return y, None
+        low, high = (np.arange(ROWS) % 3 == 1) & (y <= 2), (np.arange(ROWS) % 3 == 2) & (y >= 4)
+        return y - low * y + high * (4 - y), y + low * (2 - y) + high * (7 - y)
 
     def threshold_prior(self):
         return priors.Normal(self.centers, 0.4)
@@ -100,7 +127,8 @@ class Fine(Tiny):
 
     def problem(self, y):
         stated = {"coef": priors.Normal(0, 0.7), "thresholds": self.threshold_prior(), "scale": priors.Normal(0, 0.5)}
-        problem = core.Problem(X, y, 8, link=self.link, priors=stated, scale=W[:, : self.scale])
+        y, highest = self.ranges(y)
+        problem = core.Problem(X, y, 8, link=self.link, priors=stated, scale=W[:, : self.scale], highest=highest)
         return problem.with_rows(typical=np.ones(ROWS))
 
     def prior(self, rng, count):

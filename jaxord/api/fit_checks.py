@@ -26,7 +26,7 @@ class Checks(Parameters):
     @in_double_precision
     @shows_progress
     def latent(self, *, raw: bool = False, seed: Any = 0, prob: float = 0.95) -> pd.DataFrame:
-        """Each observation's latent value given its level; in a sequential model, one per stage reached.
+        """Each observation's latent value given its level or range; in a sequential model, one per stage reached.
 
         A fit by `mle` holds the parameters at their estimate. An adjacent-category model has no latent values.
 
@@ -54,7 +54,7 @@ class Checks(Parameters):
     def simulate(
         self, replicates: int = 1, new: Any = None, effects: str = "average", *, seed: Any = 0
     ) -> pd.DataFrame:
-        """New responses. Each replicate has its own posterior draw, or the estimate.
+        """New responses, none of them censored. Each replicate has its own posterior draw, or the estimate.
 
         Args:
             replicates: how many data sets to make.
@@ -94,6 +94,7 @@ class Checks(Parameters):
         """Observed against expected counts, with p-values from simulating the fit.
 
         The rows are grouped by each column of `by` in turn; by default by the fitted mean and by each predictor.
+        A censored unit is counted at a level within its range, drawn from the fit.
 
         Args:
             by: columns to group the rows by, each in turn. By default, the fitted mean and every predictor.
@@ -107,7 +108,7 @@ class Checks(Parameters):
         self._require_data("goodness_of_fit")
         refuse_survey(self.frame, "`goodness_of_fit`")
         require_few_levels(self.frame.problem, "`goodness_of_fit`", "See residuals(), or bin the response.")
-        return checks.goodness_of_fit(self._averaging(), by, replicates, as_key(seed), prob)
+        return checks.goodness_of_fit(self.frame, self.uncertainty, by, replicates, as_key(seed), prob)
 
     @checks_kinds
     @in_double_precision

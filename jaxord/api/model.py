@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Never
 
+import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
 
 from jaxord.api.fit import Fit
 from jaxord.api.methods import fit_frame, sample_prior
 from jaxord.core.problem import Problem
+from jaxord.core.ranges import exact_counts
+from jaxord.core.rows import are_whole
 from jaxord.errors import InputError
 from jaxord.fitting.maximum_likelihood import refuse_survey
 from jaxord.frames import Counts, Specification, Survey, build_frame
@@ -23,6 +26,7 @@ class Model(Described):
 
     Args:
         formula: such as "y ~ x * g + bs(z, df=4) + offset(o) + (1 + x | site/ward)", or "counts(low, mid, high) ~ x".
+            A censored response is "interval(lowest, highest) ~ x": both ends are included, and a missing one is open.
         data: a pandas, polars or Arrow frame.
         family: "cumulative", "sequential" or "adjacent".
         link: "logit", "probit", "cloglog", "loglog" or "cauchit".
@@ -135,7 +139,7 @@ class Model(Described):
         return list(self.frame.levels)
 
     def counts(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """The units at each level.
+        """The units at each level. Ranges are divided among their levels, as in the Kaplan-Meier estimate.
 
         Args:
             by: columns for whose values they are counted apart.
@@ -148,13 +152,17 @@ class Model(Described):
     def at_risk(self) -> pd.DataFrame:
         """For each stage of a sequential model, the units that reached it, stopped at it and passed it.
 
+        A unit with a range counts only at the stages that it is known to have passed.
+
         Returns:
             The columns `at_risk`, `stopped` and `passed`, by stage.
         """
-        counts = self.counts().to_numpy()[0]
-        reached = counts[::-1].cumsum()[::-1]
-        columns = {"at_risk": reached[:-1], "stopped": counts[:-1], "passed": reached[1:]}
-        return pd.DataFrame(columns, pd.Index(self.frame.cutpoints, name="stage"))
+        response, levels = self.frame.response, len(self.frame.levels)
+        stopped = exact_counts(response.code, response.highest, response.weight, levels)[:-1]
+        passed = np.bincount(response.code, response.weight, levels)[:0:-1].cumsum()[::-1]
+        columns = {"at_risk": stopped + passed, "stopped": stopped, "passed": passed}
+        table = pd.DataFrame(columns, pd.Index(self.frame.cutpoints, name="stage"))
+        return table.astype(int) if are_whole(table) else table
 
     def _describe(self) -> Description:
         return Description(self.frame.spec.formula, model_facts(self.frame))

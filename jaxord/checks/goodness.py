@@ -3,7 +3,8 @@
 A fit bends towards its own data but not towards a simulated copy, so a plain predictive p-value is
 far too kind. Here every table, real or simulated, first loses the part that refitting would absorb,
 to first order (Robins, van der Vaart and Ventura, 2000). What is left hardly depends on the
-parameters, so the p-value is close to uniform, with no refits.
+parameters, so the p-value is close to uniform, with no refits. A unit with a range is first given a level within it,
+drawn from the fit, so that nothing need be assumed about how ranges arise but that they are uninformative.
 """
 
 from collections.abc import Sequence
@@ -22,8 +23,9 @@ from jaxord.core.problem import Problem
 from jaxord.distributions.effects import Rule
 from jaxord.errors import InputError, check_count
 from jaxord.estimands.averaging import NO_EFFECT, Averaging, with_rule
-from jaxord.estimands.predictions import level_scores, pooled_levels, pooled_probabilities
+from jaxord.estimands.predictions import level_scores, pooled_levels, pooled_probabilities, probabilities
 from jaxord.estimands.simulation import draw_counts, parameter_sets, whole_weights
+from jaxord.frames import ModelFrame
 from jaxord.frames.data.columns import in_bins
 from jaxord.frames.data.table import column_names
 from jaxord.frames.validation.limits import check_output
@@ -31,9 +33,9 @@ from jaxord.report.display import Described, Description
 from jaxord.runtime.progress import step
 from jaxord.runtime.seeds import host_generator
 from jaxord.runtime.tracing import evolve
-from jaxord.uncertainty.blocks import Floats, map_blocks
+from jaxord.uncertainty.blocks import Floats, joined, map_blocks
 from jaxord.uncertainty.intervals import tail_shares
-from jaxord.uncertainty.propagation import Asymptotic
+from jaxord.uncertainty.propagation import Asymptotic, Draws, Uncertainty
 from jaxord.uncertainty.rowwise import row_estimates
 
 FITTED = "fitted mean"
@@ -76,15 +78,21 @@ class _Sample(NamedTuple):
 
 
 def goodness_of_fit(
-    averaging: Averaging, by: str | Sequence[str] | None, replicates: int, key: Array, prob: float
+    frame: ModelFrame,
+    uncertainty: Uncertainty,
+    by: str | Sequence[str] | None,
+    replicates: int,
+    key: Array,
+    prob: float,
 ) -> GoodnessOfFit:
     check_count("replicates", replicates, 100)
-    frame, shares, tangent = averaging.frame, tail_shares(prob), averaging.uncertainty.tangent()
+    averaging = Averaging.of(frame, uncertainty, "average")
+    shares, tangent = tail_shares(prob), averaging.uncertainty.tangent()
     names = [FITTED, *frame.predictors] if by is None else column_names("by", by)
     if not names:
         raise InputError("by must name at least one column.")
     pooling, levels = pooled_levels(frame)
-    sample, groups = _grouped(averaging, tangent, names, pooling)
+    sample, groups = _grouped(averaging, tangent, names, pooling, _observed_counts(frame, uncertainty, pooling, key))
     starts = np.cumsum([0, *map(len, groups)]).tolist()
     check_output(4 * starts[-1] * len(levels) * replicates, "Is one of the groupings an id column?")
 
@@ -106,11 +114,13 @@ def goodness_of_fit(
     return GoodnessOfFit(float(_p_values(worst)), tests.rename_axis("by"), table, untested)
 
 
-def _grouped(averaging: Averaging, tangent: Asymptotic, names: list[str], pooling: Floats) -> tuple[_Sample, Any]:
+def _grouped(
+    averaging: Averaging, tangent: Asymptotic, names: list[str], pooling: Floats, observed: Floats
+) -> tuple[_Sample, Any]:
     """Also returns the labels of each grouping's groups."""
     frame, response = averaging.frame, averaging.frame.response
     weights = frame.row_weights.round()
-    units, used = whole_weights(response.weight), weights > 0
+    used = weights > 0
     problem, which = Averaging(frame, tangent, "fitted").problem(frame.data[used])
     rule = averaging.rule(problem)
 
@@ -127,8 +137,32 @@ def _grouped(averaging: Averaging, tangent: Asymptotic, names: list[str], poolin
     first, row = np.unique(merged, return_index=True)[1], merged[np.cumsum(used) - 1][response.row]
     rows = jax.tree.map(lambda a: a[which[first]], problem.rows)._replace(weights=np.bincount(merged, weights[used]))
     cells = np.column_stack(codes)[first] + np.cumsum([0, *map(len, groups)])[:-1]
-    counts = sparse.coo_array((units, (row, response.code)), (len(first), problem.num_levels))
-    return _Sample(evolve(problem, rows=rows), cells, counts @ pooling, pooling, rule), groups
+    counts = sparse.coo_array((np.ones(len(row)), (row, np.arange(len(row)))), (len(first), len(row))) @ observed
+    return _Sample(evolve(problem, rows=rows), cells, counts, pooling, rule), groups
+
+
+def _observed_counts(frame: ModelFrame, uncertainty: Uncertainty, pooling: Floats, key: Array) -> Floats:
+    """(observations, pooled levels). The units of a range are drawn from their levels' probabilities given it."""
+    response = frame.response
+    counts = whole_weights(response.weight)[:, None] * pooling[response.code]
+    if not len(ranged := np.flatnonzero((response.upper > response.code) & (response.weight > 0))):
+        return counts
+    # A group's own effects keep its rows alike. Robust errors do not cover them, so those rows are drawn one by one.
+    has_effects = uncertainty.joint.flat.shape[-1] > len(frame.names)
+    own = Averaging.of(frame, uncertainty, "fitted" if has_effects else "average")
+    problem, draw = frame.problem, Draws(own.uncertainty.for_simulation(1)[None])
+    quantity, level = with_rule(probabilities, own.rule(problem)), np.arange(problem.num_levels)
+
+    def of_block(block: Problem, rows: slice) -> Floats:
+        inside = (level >= np.asarray(block.y)[:, None]) & (level <= np.asarray(block.rows.upper)[:, None])
+        probs = inside * np.maximum(draw.propagate(quantity, block)[..., 0], 1e-300)
+        shares = (probs / probs.sum(1, keepdims=True)) @ pooling
+        rng = host_generator(key, "levels within ranges", rows.start)
+        return draw_counts(rng, shares[..., None], np.asarray(block.weights))[..., 0]
+
+    with step(0):
+        counts[ranged] = joined(map_blocks(of_block, problem, problem.num_levels, ranged), len(ranged))
+    return counts
 
 
 def _simulate(

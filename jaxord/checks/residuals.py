@@ -64,10 +64,10 @@ def unit_observations(frame: ModelFrame) -> np.ndarray:
 
 
 def _slice(rule: Rule, problem: Problem, params: Params) -> Array:
-    """(rows, 2, 2): the probability below and above each end of the observed level."""
+    """(rows, 2, 2): the probability below and above each end of the observed level or range."""
     both = tails(rule, problem, params)
     first = jnp.broadcast_to(jnp.array([[0.0], [1.0]]), both[..., :1].shape)
-    ends = problem.y[:, None, None] + jnp.arange(2)
+    ends = jnp.stack([problem.y, problem.rows.upper + 1], -1)[:, None]
     return jnp.take_along_axis(jnp.concatenate([first, both, 1 - first], -1), ends, -1)
 
 

@@ -64,7 +64,7 @@ def row_log_probs(problem: Problem, params: Params, rows: Rows | None = None) ->
     """Each row's log-probability for one unit, so without its weight."""
     family, link = look_up(problem.family, problem.link)
     rows = problem.rows if rows is None else rows
-    return family.log_prob(link, rows.y, *predictors(rows, params))
+    return family.log_prob(link, rows.y, *predictors(rows, params), rows.highest)
 
 
 def log_likelihood(problem: Problem, params: Params, block: int | None = None) -> Array:

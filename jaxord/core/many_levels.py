@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxord.core.priors import MultivariateNormal
 from jaxord.core.problem import Problem
+from jaxord.core.ranges import exact_counts
 from jaxord.errors import InputError
 from jaxord.runtime.tracing import is_concrete, to_host
 
@@ -23,6 +24,7 @@ def obstacle(problem: Problem) -> str | None:
     found = {
         f"the {problem.family} family": problem.family != "cumulative",
         "nonparallel terms": problem.rows.Z.shape[-1] > 0,
+        "ranges that are closed at both ends": problem.censoring.two_sided,
         "random effects": bool(problem.factors),
         f"{problem.structure} thresholds": problem.structure != "flexible",
         "a MultivariateNormal prior on the thresholds": isinstance(problem.priors.thresholds, MultivariateNormal),
@@ -41,11 +43,12 @@ def is_double(problem: Problem) -> bool:
 
 
 def known_counts(problem: Problem) -> np.ndarray | None:
-    """The units at each level, unless they are traced."""
-    if not is_concrete(problem.y, problem.weights):
+    """The units that are known to be at each level, unless they are traced."""
+    response = (problem.y, problem.rows.highest, problem.weights)
+    if not is_concrete(response):
         return None
-    y, weights = to_host((problem.y, problem.weights))
-    return np.bincount(y, weights, problem.num_levels)
+    y, highest, weights = to_host(response)
+    return np.asarray(exact_counts(y, highest, weights.astype(float), problem.num_levels))
 
 
 def require_few_levels(problem: Problem, wanted: str, remedy: str = "Round or bin the response.") -> None:
@@ -58,6 +61,7 @@ def require_few_levels(problem: Problem, wanted: str, remedy: str = "Round or bi
 def check_form(problem: Problem) -> None:
     if (cause := obstacle(problem)) is not None:
         remedy = "More are taken by a parallel cumulative model with flexible thresholds and no random effects."
+        remedy += " Its ranges must be open at one end." * problem.censoring.two_sided
         require_few_levels(problem, f"A model with {cause}", f"{remedy} Or round or bin the response.")
 
 
@@ -69,4 +73,8 @@ def check_engine(problem: Problem) -> None:
     if not is_double(problem):
         require_few_levels(problem, "Single precision", "Use double precision, under jax.enable_x64(True).")
     if (counts := known_counts(problem)) is not None and not counts.all():
-        require_few_levels(problem, "A response with empty levels", "Take the empty ones out of the levels.")
+        require_few_levels(
+            problem,
+            "A response with empty levels" + ", or ones seen only within ranges," * (problem.rows.highest is not None),
+            "Take the empty ones out of the levels.",
+        )

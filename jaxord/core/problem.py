@@ -17,7 +17,8 @@ from jaxord.core.groups import Factor, Groups, Nesting, Solver, are_large, inner
 from jaxord.core.layout import Layout, layout_of
 from jaxord.core.params import Params
 from jaxord.core.priors import Priors
-from jaxord.core.rows import Rows, are_whole, checked_rows, pad_rows, padded_size
+from jaxord.core.ranges import Censoring, exact_counts, spread_counts
+from jaxord.core.rows import Rows, are_whole, checked_highest, checked_rows, pad_rows, padded_size
 from jaxord.core.structure import STRUCTURES, num_free_cuts, span
 from jaxord.core.typical import remoteness, typical_shares
 from jaxord.distributions.ordinal import look_up, valid_codes
@@ -51,6 +52,7 @@ class Problem:
         groups: one `Groups` for each factor with random effects.
         scale: (rows, s) predictors of the log of the noise's scale. No intercept.
         thresholds: "flexible", "equidistant" or "symmetric". Nonparallel coefficients share the structure.
+        highest: (rows,) level codes, for a censored response: each row's level lies from `y` to this, both included.
     """
 
     rows: Rows
@@ -62,6 +64,7 @@ class Problem:
     link: str = static()
     structure: str = static()
     weighted: bool = static()
+    censoring: Censoring = static()
     scaled_offset: bool = static()
     """Whether there are both an offset and scale terms: the offset then fixes where the scale is 1."""
     prior_only: bool = static()
@@ -87,6 +90,7 @@ class Problem:
         groups: Sequence[Groups] = (),
         scale: ArrayLike | None = None,
         thresholds: str = "flexible",
+        highest: ArrayLike | None = None,
     ) -> None:
         look_up(family, link)
         require_choice("thresholds", thresholds, STRUCTURES)
@@ -94,6 +98,8 @@ class Problem:
             raise InputError(f"num_levels must be a whole number, 2 or more, not {num_levels!r}.")
         groups = [groups] if isinstance(groups, Groups) else groups
         rows = checked_rows(X, nonparallel, scale, offset, y, weights, num_levels, groups)
+        if highest is not None:
+            rows = rows._replace(highest=checked_highest(rows.y, highest, num_levels))
         factors = tuple(_factor(each, rows, f) for f, each in enumerate(groups))
         vars(self).update(
             rows=rows,
@@ -104,6 +110,7 @@ class Problem:
             link=link,
             structure=thresholds,
             weighted=weights is not None,
+            censoring=Censoring.of(rows.y, rows.highest, rows.weights, num_levels),
             scaled_offset=offset is not None and rows.W.shape[1] > 0,
             prior_only=False,
             mesh=None,
@@ -256,13 +263,17 @@ class Problem:
     def valid_rows(self) -> Array:
         """What the constructor could not check of traced values."""
         valid = valid_codes(self.y, self.num_levels) & (self.weights >= 0)
+        if self.rows.highest is not None:
+            valid &= valid_codes(self.rows.highest, self.num_levels) & (self.rows.highest >= self.y)
         for codes, factor in zip(self.rows.codes, self.factors, strict=True):
             valid &= valid_codes(codes, factor.size)
         return valid
 
-    def level_counts(self) -> Array:
+    def level_counts(self, exact: bool = False) -> Array:
+        """The units at each level. Those of a range are spread evenly over it, or with `exact` left out."""
         weights = self.weights if self.rows.copies is None else self.weights * self.rows.copies
-        return jax.ops.segment_sum(weights, self.y, self.num_levels)
+        counts: Array = (exact_counts if exact else spread_counts)(self.y, self.rows.highest, weights, self.num_levels)
+        return counts
 
     def by_unit(self, refuse: Callable[[str], Exception]) -> "Problem":
         """With each row repeated as often as its weight says. `refuse` words the error if that cannot be."""

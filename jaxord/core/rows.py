@@ -1,7 +1,7 @@
 """The data of an ordinal regression: its arrays, their checks and their padding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxord.core.groups import Groups
-from jaxord.distributions.ordinal import check_codes
+from jaxord.distributions.ordinal import check_codes, check_ranges
 from jaxord.errors import InputError
 from jaxord.runtime.tracing import as_array, is_concrete, namespace, to_host
 
@@ -34,6 +34,17 @@ class Rows(NamedTuple):
     """In a bootstrap of clusters: how many times the row's whole cluster counts."""
     typical: Array | None = None
     """From 0 to 1: how much the row counts for the predictors' centre and spread (`core/typical.py`)."""
+    highest: Array | None = None
+    """If some levels are known only within a range: its upper end. `y` is then its lower end."""
+
+    @property
+    def upper(self) -> Array:
+        """The highest level that each row can be at."""
+        return self.y if self.highest is None else self.highest
+
+    def recoded(self, recode: Callable[[Any], Any]) -> "Rows":
+        """With a function applied to both ends of the response."""
+        return self._replace(y=recode(self.y), highest=None if self.highest is None else recode(self.highest))
 
     def terms(self, f: int) -> Array:
         """A column for each of factor f's effects."""
@@ -118,6 +129,11 @@ def checked_rows(
         tuple(checked("A factor's design", factor.design, np.ones((len(y), 1))) for factor in groups),
         *scale_designs,
     )
+
+
+def checked_highest(y: Any, highest: Any, num_levels: int) -> Any:
+    check_ranges(y, highest := as_array(highest), num_levels)
+    return _as_codes(highest)
 
 
 def _as_codes(values: Any) -> Any:

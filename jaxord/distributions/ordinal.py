@@ -101,6 +101,7 @@ def log_prob(
     family: str = "cumulative",
     link: str = "logit",
     scale: ArrayLike = 1.0,
+    highest: ArrayLike | None = None,
 ) -> Array:
     """log P(Y = y), accurate with its derivatives however small the probability.
 
@@ -111,6 +112,7 @@ def log_prob(
         family: "cumulative", "sequential" or "adjacent".
         link: "logit", "probit", "cloglog", "loglog" or "cauchit".
         scale: of the noise; it broadcasts with `eta`.
+        highest: level codes in the shape of `y`, for log P(y <= Y <= highest).
 
     Returns:
         One value for each entry of the broadcast shape.
@@ -119,15 +121,28 @@ def log_prob(
     arguments = prepare(look_up(family, link)[0].ordered, eta, thresholds, scale, codes.shape)
     _check_no_column(codes.shape, *arguments)
     check_codes("y", codes, arguments[1].shape[-1] + 1)
-    return _log_prob(codes, arguments, family, link)
+    if highest is not None:
+        check_ranges(codes, highest := as_array(highest), arguments[1].shape[-1] + 1)
+    return _log_prob(codes, highest, arguments, family, link)
+
+
+def check_ranges(y: Any, highest: Any, num_levels: int) -> None:
+    if highest.shape != y.shape or highest.dtype.kind not in "biuf":
+        raise InputError(f"highest must be level codes in the shape of y, {y.shape}, but has shape {highest.shape}.")
+    check_codes("highest", highest, num_levels)
+    if is_concrete(y, highest) and (np.asarray(highest) < np.asarray(y)).any():
+        raise InputError("A range is upside down: highest must never be below y.")
 
 
 @compiled("family", "link")
-def _log_prob(codes: Array, arguments: tuple[Array, ...], family: str, link: str) -> Array:
+def _log_prob(codes: Array, highest: Array | None, arguments: tuple[Array, ...], family: str, link: str) -> Array:
     rule, noise = look_up(family, link)
     eta, cuts, scale, valid = valid_floats(rule.ordered, *arguments)
     valid &= valid_codes(codes, cuts.shape[-1] + 1)
-    return jnp.where(valid, rule.log_prob(noise, jnp.asarray(codes, jnp.int32), eta, cuts, scale), jnp.nan)
+    if highest is not None:
+        valid &= valid_codes(highest, cuts.shape[-1] + 1) & (highest >= codes)
+        highest = jnp.asarray(highest, jnp.int32)
+    return jnp.where(valid, rule.log_prob(noise, jnp.asarray(codes, jnp.int32), eta, cuts, scale, highest), jnp.nan)
 
 
 def log_probs(

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxord.core.coarsening import Coarsening
 from jaxord.core.many_levels import require_few_levels
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
@@ -122,10 +123,22 @@ def _simulated(frame: ModelFrame, estimate: Floats, settings: Settings, key: Arr
     problem = frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}.")).padded()
     df = min((degrees_of_freedom(frame, np.asarray(codes)) for codes in frame.problem.rows.codes), default=frame.units)
     numbers = range(0, replicates, _batch_size(problem))
-    return (partial(_refit_simulated, key, n, problem, problem.unflatten(estimate), settings) for n in numbers), df
+    params, coarsening = problem.unflatten(estimate), None
+    if problem.rows.highest is not None:
+        coarsening = Coarsening.of(problem)
+        check_output(problem.num_levels * len(coarsening.chances), "Use method='resample'.")
+    return (partial(_refit_simulated, key, n, problem, params, coarsening, settings) for n in numbers), df
 
 
 @compiled("settings")
-def _refit_simulated(key: Array, number: int, problem: Problem, params: Params, settings: Settings) -> Array:
+def _refit_simulated(
+    key: Array, number: int, problem: Problem, params: Params, coarsening: Coarsening | None, settings: Settings
+) -> Array:
+    def replicate(key: Array) -> Problem:
+        y = simulate(key, problem, params)
+        return (
+            problem.with_rows(y=y) if coarsening is None else coarsening.applied(jax.random.fold_in(key, 2), problem, y)
+        )
+
     keys = jax.random.split(jax.random.fold_in(key, number), _batch_size(problem))
-    return jax.vmap(lambda key: settings.estimate(problem.with_rows(y=simulate(key, problem, params))))(keys)
+    return jax.vmap(lambda key: settings.estimate(replicate(key)))(keys)

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
 from jaxord import mle
-from jaxord.core.groups import lies_within
+from jaxord.core.likelihood import in_noise_units
 from jaxord.core.many_levels import MAX_DENSE_LEVELS
 from jaxord.core.params import Params
 from jaxord.core.priors import Flat
+from jaxord.core.ranges import exact_counts
 from jaxord.core.status import Status
+from jaxord.distributions.dirichlet import shares_of_thresholds
 from jaxord.errors import FitError, InputError, listing, warn
 from jaxord.frames import ModelFrame
 from jaxord.mle.separation import sample_overlaps, separating_columns
@@ -20,22 +23,34 @@ from jaxord.runtime.tracing import to_host
 _MANY_SLOPES = 30
 # Squares of the estimates must stay in range too.
 _MOST_LOG_STRETCH = 300
+_FEW_UNITS = 0.01
 FULL_CORRELATION = 1 - 1e-9
 
 
 def require_filled_levels(frame: ModelFrame) -> None:
     if empty := frame.empty_levels:
         raise InputError(
-            f"No observation is at level {listing(empty)}, so maximum likelihood has no estimate for its "
+            f"No observation is {_at(frame)} level {listing(empty)}, so maximum likelihood has no estimate for its "
             "thresholds. Take it out of the levels, or fit by gibbs, which keeps it."
         )
 
 
+def _at(frame: ModelFrame) -> str:
+    return "at" if frame.response.highest is None else "known to be at"
+
+
+def _share_a_level(frame: ModelFrame, codes: Any) -> bool:
+    """Whether all the rows of each group are, or may be, at one level."""
+    response, used = frame.response, frame.response.weight > 0
+    highest_start = np.zeros(codes.max() + 1, np.intp)
+    np.maximum.at(highest_start, codes[used], response.code[used])
+    return bool((highest_start[codes] <= response.upper)[used].all())
+
+
 def check_groups(frame: ModelFrame, *, strict: bool) -> None:
     """If every group sits at one level, the likelihood rises for ever with the SD."""
-    used = frame.response.weight > 0
     for grouping, codes in zip(frame.groupings, frame.problem.rows.codes, strict=True):
-        if "Intercept" in grouping.terms and lies_within(codes[used], frame.response.code[used]):
+        if "Intercept" in grouping.terms and _share_a_level(frame, codes):
             cause = f"The response never varies within a '{grouping.name}', so"
             if strict:
                 raise FitError(f"{cause} its SD has no finite estimate. Keep one row per group, and drop the term.")
@@ -46,6 +61,13 @@ def warn_of_boundary(frame: ModelFrame, params: Params) -> None:
     variances = pd.Series(params.flatten(), frame.names)
     edge = [name for name in frame.sd_names if variances[name] == 0]
     edge += [name for name in frame.corr_names if abs(variances[name]) > FULL_CORRELATION]
+    if not edge and (vanished := _vanished_levels(frame, params)):
+        warn(
+            f"Level {listing(vanished)} is seen only within ranges, and the estimate gives it no probability. The "
+            "standard errors hold that fixed, and those of its own thresholds do not apply. A fit by gibbs needs no "
+            "such choice."
+        )
+        return
     if edge or not frame.problem.can_cross:
         warn(
             f"The estimate of {listing(edge or frame.corr_names)} is at the boundary: the data show no such variation "
@@ -57,6 +79,19 @@ def warn_of_boundary(frame: ModelFrame, params: Params) -> None:
         "estimate is on the boundary, where standard errors and tests do not hold. Make fewer terms "
         "nonparallel, or use family='sequential', whose curves cannot cross."
     )
+
+
+def _vanished_levels(frame: ModelFrame, params: Params) -> list[Any]:
+    """Those without an exact observation, of which the estimate expects next to no units."""
+    problem, response = frame.merged[0], frame.response
+    if not problem.censoring.hidden_levels:
+        return []
+    mean_row = jax.tree.map(lambda part: np.average(part, 0, problem.weights)[None], problem.rows._replace(codes=()))
+    eta, cuts, _ = in_noise_units(mean_row, params.fixed)
+    log_shares = shares_of_thresholds(problem.family, problem.link, (cuts - eta[:, None])[0])[0]
+    hidden = exact_counts(response.code, response.highest, response.weight, problem.num_levels) == 0
+    vanished = hidden & ~(np.exp(log_shares) * np.count_nonzero(response.weight) > _FEW_UNITS)
+    return [frame.levels[k] for k in np.flatnonzero(vanished)]
 
 
 def check_range(frame: ModelFrame, flat: Any) -> None:
@@ -116,7 +151,7 @@ def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
     loose = [level for level in frame.empty_levels if level in ends or not problem.ordered]
     if loose and isinstance(priors.thresholds, Flat) and not problem.num_tied:
         raise InputError(
-            f"No observation is at level {listing(loose)}, so flat thresholds give an improper posterior. "
+            f"No observation is {_at(frame)} level {listing(loose)}, so flat thresholds give an improper posterior. "
             "Use the default prior."
         )
     if not quiet:
@@ -155,8 +190,12 @@ def _uninformed(frame: ModelFrame) -> list[str]:
     """Nonparallel coefficients that the rows at their cutpoint cannot tell from its threshold or each other."""
     problem, found = frame.merged[0], []
     Z, y, used = np.asarray(problem.rows.Z), np.asarray(problem.y), np.asarray(problem.weights) > 0
+    highest = np.asarray(problem.rows.upper)
     for k, cutpoint in enumerate(frame.cutpoints if Z.shape[1] and not problem.num_tied else ()):
-        rows = Z[used & (y >= k) & ((y <= k + 1) | (problem.family == "sequential"))]
+        if problem.family == "sequential":
+            rows = Z[used & np.where(highest < problem.num_levels - 1, highest >= k, y > k)]
+        else:
+            rows = Z[used & ((highest == k) | (y == k + 1))]
         centered = (rows - rows[:1]) / Z.std(0)
         pivots = np.zeros(Z.shape[1])
         pivots[: min(centered.shape)] = np.abs(np.diag(np.linalg.qr(centered, mode="r")))

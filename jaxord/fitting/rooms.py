@@ -3,8 +3,6 @@
 None means that a problem can have no spare columns or levels.
 """
 
-import numpy as np
-
 from jaxord.core.likelihood import newton_cost
 from jaxord.core.many_levels import is_banded
 from jaxord.core.problem import Problem
@@ -26,7 +24,7 @@ def is_quick_to_maximize(problem: Problem) -> bool:
 
 def room_to_maximize(problem: Problem, like: Problem | None = None) -> Room | None:
     """For a likelihood without a penalty. A refit takes at least the room of the fit that it is `like`."""
-    if not (_can_widen(problem) and np.bincount(problem.y, problem.weights, problem.num_levels).all()):
+    if not (_can_widen(problem) and problem.level_counts(exact=True).all()):
         return None
     room = Room.of(problem)
     if is_quick_to_maximize(problem):

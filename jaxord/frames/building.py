@@ -17,8 +17,10 @@ from jaxord.frames.formulas import r_words
 from jaxord.frames.formulas.expressions import Expression, Reading
 from jaxord.frames.formulas.parsing import parse_formula, variables
 from jaxord.frames.grouping import build_groupings
+from jaxord.frames.intervals import rows_with_an_end
+from jaxord.frames.levels import read_levels
 from jaxord.frames.model_frame import Matrices, ModelFrame
-from jaxord.frames.response import check_lost_labels, read_levels, read_response
+from jaxord.frames.response import check_lost_labels, read_response
 from jaxord.frames.specification import Specification
 from jaxord.frames.validation import ambiguity
 from jaxord.frames.validation.identifiability import check_columns
@@ -39,7 +41,7 @@ def build_frame(
         raise InputError("priors must be a dict, such as {'coef': jo.priors.Normal(0, 1)}.")
     given, levels = as_pandas(data), read_levels(spec.levels)
     parsed = parse_formula(spec.formula, list(given.columns))
-    outcomes = list(parsed.counts) or Expression(parsed.response, reading).variables
+    outcomes = list(parsed.counts or parsed.ends) or Expression(parsed.response, reading).variables
     scale = None if spec.scale is None else terms_as_text("scale", spec.scale, "terms")
     parsed_scale = plain_terms("scale", scale or "1", given)
     scale_terms = parsed_scale.terms
@@ -54,7 +56,8 @@ def build_frame(
     require_columns(given := without_padding(given, used), used)
     check_not_shifted(given, used)
     check_lost_labels(parsed, given, levels)
-    frame = complete_rows(given, used, spec.missing).copy()
+    frame = rows_with_an_end(given, parsed.ends, spec.missing) if parsed.ends else given
+    frame = complete_rows(frame, used[len(parsed.ends) :], spec.missing).copy()
     if frame.empty:
         raise InputError(f"The data have 0 complete rows, out of {len(given):,}.")
     if not reading.from_file:

@@ -17,6 +17,7 @@ from jaxord.core.many_levels import MAX_DENSE_LEVELS, check_form
 from jaxord.core.params import BLOCKS
 from jaxord.core.priors import Density, Priors
 from jaxord.core.problem import Problem
+from jaxord.core.ranges import turnbull_counts
 from jaxord.core.rows import Rows, are_whole
 from jaxord.errors import InputError, listing
 from jaxord.frames.data.columns import holds_numbers, in_bins
@@ -81,6 +82,7 @@ class ModelFrame:
             groups=matrices.groups,
             scale=matrices.scale,
             thresholds=spec.thresholds,
+            highest=response.highest,
         )
         check_form(problem)
         banded = (problem.num_levels - 1) * (problem.num_levels > MAX_DENSE_LEVELS)
@@ -209,7 +211,7 @@ class ModelFrame:
 
     @property
     def empty_levels(self) -> list[Any]:
-        return [level for level, count in zip(self.levels, self.response.counts, strict=True) if count == 0]
+        return [level for level, filled in zip(self.levels, self.response.filled, strict=True) if not filled]
 
     @cached_property
     def merged(self) -> tuple[Problem, NDArray[np.intp]]:
@@ -286,7 +288,7 @@ class ModelFrame:
         return column
 
     def counts(self, by: str | Sequence[str] | pd.Series | None = None) -> pd.DataFrame:
-        """Units at each level, overall or for each value of `by`."""
+        """Units at each level, overall or for each value of `by`. Ranges are divided as Turnbull's estimate does."""
         if not isinstance(by, pd.Series) and not column_names("by", by):
             keys = [np.full(len(self.response.row), "all")]
         elif isinstance(by, pd.Series):
@@ -294,10 +296,21 @@ class ModelFrame:
         else:
             require_columns(self.data, names := column_names("by", by))
             keys = [self.data[name].iloc[self.response.row].reset_index(drop=True) for name in names]
-        totals = pd.Series(self.response.weight).groupby([*keys, self.response.code], observed=True, dropna=False).sum()
-        table = totals.unstack(fill_value=0).reindex(columns=range(len(self.levels)), fill_value=0)
+        table = _count_levels(self.response, keys)
         table.columns = pd.Index(self.levels, name=self.response.name)
         return table.astype(int) if are_whole(table) else table
+
+
+def _count_levels(response: Response, keys: list[Any]) -> pd.DataFrame:
+    weights, levels = pd.Series(response.weight), len(response.levels)
+    if response.highest is None:
+        totals = weights.groupby([*keys, response.code], observed=True, dropna=False).sum()
+        return totals.unstack(fill_value=0).reindex(columns=range(levels), fill_value=0)
+    # The groups' levels are laid end to end, and no range reaches from one group into the next.
+    groups = weights.groupby(keys, observed=True, dropna=False)
+    start, index = groups.ngroup().to_numpy() * levels, groups.sum().index
+    counts = turnbull_counts(start + response.code, start + response.highest, response.weight, len(index) * levels)
+    return pd.DataFrame(counts.reshape(-1, levels), index)
 
 
 def _split(matrix: NDArray[np.float64], varies: NDArray[np.bool_]) -> tuple[Any, Any]:

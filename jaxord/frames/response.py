@@ -1,28 +1,23 @@
 """The response as level codes and weights."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxord.core.ranges import innermost_ends, spread_counts
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames.data.columns import (
-    codes_in,
     holds_numbers,
-    is_number,
-    observed_labels,
-    reject_near_duplicates,
     spelling_key,
-    tidy,
 )
-from jaxord.frames.data.rounding import nearest_level, without_rounding
-from jaxord.frames.data.table import rows_of
+from jaxord.frames.data.rounding import without_rounding
 from jaxord.frames.formulas.expressions import Expression, Reading, expression_variables
 from jaxord.frames.formulas.parsing import ParsedFormula
-from jaxord.frames.validation.ambiguity import check_end_levels
-from jaxord.frames.validation.limits import MAX_LEVELS
+from jaxord.frames.intervals import read_ranges
+from jaxord.frames.levels import check_level_count, infer_levels, match_levels
 from jaxord.frames.weights import Survey, Weights, as_whole, non_negative, row_weights
 
 # Labels that people use for a level and that pandas reads as missing.
@@ -39,28 +34,29 @@ class Response(NamedTuple):
     code: NDArray[np.intp]
     weight: NDArray[np.float64]
     is_table: bool
+    highest: NDArray[np.intp] | None = None
+    """If some levels are known only within a range: its upper end. `code` is then its lower end."""
+
+    @property
+    def upper(self) -> NDArray[np.intp]:
+        """The highest level that each observation can be at."""
+        return self.code if self.highest is None else self.highest
 
     @property
     def counts(self) -> NDArray[np.float64]:
-        return np.bincount(self.code, self.weight, len(self.levels)).astype(float)
+        """The units at each level, with a range's spread evenly over it."""
+        return np.asarray(spread_counts(self.code, self.highest, self.weight, len(self.levels)), float)
 
-
-def read_levels(levels: Any) -> tuple[Any, ...] | None:
-    if levels is None:
-        return None
-    if isinstance(levels, str | set | dict) or not np.iterable(levels):
-        raise InputError(f"levels must be a list, from the lowest level to the highest, not {levels!r}.")
-    labels = tuple(map(tidy, levels))
-    if not all(isinstance(label, Hashable) for label in labels):
-        raise InputError(f"levels must be a flat list of labels, not {levels!r}.")
-    if len(set(labels)) < len(labels) or any(pd.isna(label) is True for label in labels):
-        raise InputError(f"levels must be distinct and not missing, but are {listing(labels)}.")
-    return labels
+    @property
+    def filled(self) -> NDArray[np.bool_]:
+        """Which levels the data single out: some range starts there and some range ends there, as an exact one does."""
+        starts, ends = (np.bincount(end, self.weight, len(self.levels)) > 0 for end in (self.code, self.upper))
+        return np.asarray(starts & ends)
 
 
 def check_lost_labels(formula: ParsedFormula, frame: pd.DataFrame, levels: Sequence[Any] | None) -> None:
     """Dropping the "missing" rows would silently remove a whole level."""
-    for name in () if formula.counts else expression_variables(formula.response):
+    for name in () if formula.counts else formula.ends or expression_variables(formula.response):
         column = frame[name]
         declared = levels or (column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else ())
         suspects = [label for label in declared if spelling_key(label) in _LOOK_MISSING and not (column == label).any()]
@@ -80,22 +76,37 @@ def read_response(
     else:
         if isinstance(weights, str):
             weight = as_whole(weight, f"The column of weights '{weights}'", frame, weights)
-        column = _evaluate(formula.response, frame, reading)
-        if not (levels and column.isin(levels).all()):
-            column = _without_rounding(column)
-        levels = levels or _infer_levels(column)
-        _check_count(column.name, len(levels))
-        codes = _match(column, levels, weight > 0)
-        response = Response(column.name, levels, np.arange(len(frame)), codes, weight, is_table=False)
+        if formula.ends:
+            response = _read_interval(formula.ends, frame, levels, weight)
+        else:
+            response = _read_column(_evaluate(formula.response, frame, reading), levels, weight)
 
     if not response.weight.any():
         raise InputError("Every weight or count is zero, so there are no observations.")
-    if len(filled := np.flatnonzero(response.counts)) < 2:
+    used = response.weight > 0
+    if len(filled := innermost_ends(response.code[used], response.upper[used])) < 2:
+        verb = "may be" if formula.ends else "is"
         raise InputError(
-            f"Every observation is at the level {listing([response.levels[filled[0]]])}: "
+            f"Every observation {verb} at the level {listing([response.levels[filled[0]]])}: "
             "the response has 1 level, and needs at least 2."
         )
     return response
+
+
+def _read_column(column: pd.Series, levels: tuple[Any, ...] | None, weight: Any) -> Response:
+    if not (levels and column.isin(levels).all()):
+        column = _without_rounding(column)
+    levels = levels or infer_levels(column)
+    check_level_count(column.name, len(levels))
+    codes = match_levels(column, levels, weight > 0)
+    return Response(column.name, levels, np.arange(len(column)), codes, weight, is_table=False)
+
+
+def _read_interval(ends: tuple[str, ...], frame: pd.DataFrame, levels: tuple[Any, ...] | None, weight: Any) -> Response:
+    name = f"interval({', '.join(ends)})"
+    levels, lowest, highest = read_ranges(name, frame[ends[0]], frame[ends[1]], levels, weight > 0)
+    response = Response(name, levels, np.arange(len(frame)), lowest, weight, is_table=False)
+    return response._replace(highest=highest) if (highest > lowest).any() else response
 
 
 def _read_table(
@@ -152,54 +163,3 @@ def _without_rounding(column: pd.Series) -> pd.Series:
         return column
     values = column.to_numpy(float)
     return pd.Series(without_rounding(values), column.index, name=column.name) if np.isfinite(values).all() else column
-
-
-def _check_count(name: str, count: int) -> None:
-    if count > MAX_LEVELS:
-        raise InputError(
-            f"The response '{name}' has {count:,} levels, and the limit is {MAX_LEVELS:,}. "
-            "Round or bin it, or check that it is not an id."
-        )
-
-
-def _infer_levels(column: pd.Series) -> tuple[Any, ...]:
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        reject_near_duplicates(column.name, column.cat.categories)
-        levels = tuple(map(tidy, column.cat.categories))
-        check_end_levels(column.name, levels)
-        return levels
-    _check_count(column.name, column.nunique())
-    labels = observed_labels(column)
-    if not holds_numbers(column):
-        raise InputError(
-            f"The response '{column.name}' has the labels {listing(labels, 12)} in no known order. "
-            "Pass levels=[...], lowest first, or make it an ordered Categorical."
-        )
-    if (wrong := ~np.isfinite(column.to_numpy(float))).any():
-        raise InputError(f"The response '{column.name}' is infinite or not a number in {rows_of(column, wrong)}.")
-    labels.sort()
-    steps = np.diff(np.array(labels, float))
-    # A score with many levels has gaps by chance; there, only a huge one suggests a stray code.
-    suspect = len(labels) <= 20 or steps.max() > steps.sum() / 2
-    if all(isinstance(label, int) for label in labels) and len(set(steps)) > 1 and suspect:
-        warn(
-            f"The codes of '{column.name}' have gaps; the levels used are {listing(labels[-20:], 20)}"
-            f"{' and lower ones' * (len(labels) > 20)}. "
-            "If one stands for a missing answer, recode it. Pass levels=[...] to confirm them or to add empty ones."
-        )
-    return tuple(labels)
-
-
-def _match(column: pd.Series, levels: Sequence[Any], counts: NDArray[np.bool_]) -> Any:
-    """A row that `counts` for nothing may lie outside the levels."""
-    codes = codes_in(levels, column)
-    if (loose := codes < 0).any() and len(set(keys := list(map(spelling_key, levels)))) == len(levels):
-        codes[loose] = codes_in(keys, column[loose].astype(object).map(spelling_key))
-    if (loose := codes < 0).any() and all(map(is_number, levels)) and holds_numbers(column):
-        codes[loose] = nearest_level(column[loose].to_numpy(float), levels)
-    if (outside := (codes < 0) & counts).any():
-        raise InputError(
-            f"The response '{column.name}' has {listing(map(tidy, column[outside].unique()))} in "
-            f"{rows_of(column, outside)}, which is not among the levels {listing(levels, 12)}."
-        )
-    return codes.clip(0)

@@ -14,6 +14,11 @@ from jaxord.inference.bordered import Bordered
 from jaxord.inference.derivatives import Expansion, weighted_derivatives
 
 
+def level_beside_cuts(rows: Rows) -> Array:
+    """A level with all of the row's thresholds at its own ends. An open range has one threshold, at its closed end."""
+    return rows.y if rows.highest is None else jnp.where(rows.y > 0, rows.y, rows.highest)
+
+
 def expand_banded_likelihood(problem: Problem, free: Array) -> Expansion:
     """As `expand_likelihood`. The border has the coefficients, and then the scale's."""
     params, levels = problem.unpack(free)[0], problem.num_levels
@@ -31,7 +36,7 @@ def expand_banded_likelihood(problem: Problem, free: Array) -> Expansion:
             mixed = -X.T @ (scale.with_cuts.sum(1)[:, None] * W)
             gradient = jnp.append(gradient, scale.gradient @ W)
             corner = jnp.block([[corner, mixed], [mixed.T, W.T @ (scale.curvature[:, None] * W)]])
-        by_level = jax.ops.segment_sum(jnp.concatenate(columns, 2), rows.y, levels)
+        by_level = jax.ops.segment_sum(jnp.concatenate(columns, 2), level_beside_cuts(rows), levels)
         by_cut = by_level[1:, 0] + by_level[:-1, 1]
         hessian = Bordered(by_cut[:, 1], by_cut[:, 2], by_cut[:, 3:], corner)
         return Expansion(log_prob @ rows.weights, jnp.append(by_cut[:, 0], gradient), hessian)

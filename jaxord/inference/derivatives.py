@@ -120,16 +120,23 @@ def assemble_hessian(rows: Rows, parts: RowDerivatives, cuts: int, scale: _Scale
         blocks = _by_cut(cut, values, pairs, cuts).reshape(cuts, r, r)
         return jnp.einsum("kab,kl->akbl", blocks, jnp.eye(cuts, k=k, dtype=V.dtype)).reshape(r * cuts, -1)
 
+    def between(cut: Array, values: Array) -> Array:
+        """At each row's pair of cuts, which are neighbours unless it has a range."""
+        if rows.highest is None:
+            return band(cut[:, :1], values[:, None], 1)
+        blocks = jnp.zeros((cuts, cuts, r * r), V.dtype).at[cut[:, 0], cut[:, 1]].add(values[:, None] * pairs)
+        return blocks.reshape(cuts, cuts, r, r).transpose(2, 0, 3, 1).reshape(r * cuts, -1)
+
     def with_cuts(values: Array, columns: Array) -> Array:
         mixed = _by_cut(parts.cut, values, _outer(V, columns), cuts).reshape(cuts, r, columns.shape[1])
         return mixed.transpose(1, 0, 2).reshape(r * cuts, columns.shape[1])
 
     among_cuts = band(parts.cut, parts.curvature, 0)
     if parts.cut is not None and parts.coupling is not None:
-        above = band(parts.cut[:, :1], parts.coupling[:, None], 1)
+        above = between(parts.cut, parts.coupling)
         among_cuts += above + above.T
-    if parts.factors is not None:
-        left, right = (_outer(V, part) for part in parts.factors)
+    for factors in parts.factors:
+        left, right = (_outer(V, part) for part in factors)
         above = jnp.where(np.tile(~np.tri(cuts, dtype=bool), (r, r)), left.T @ right, 0)
         among_cuts += above + above.T
     with_eta = parts.hessian_times(jnp.ones_like(parts.gradient))
@@ -160,7 +167,7 @@ def weighted_derivatives(
 ) -> tuple[Array, RowDerivatives, _ScaleDerivatives | None]:
     family, link = look_up(problem.family, problem.link)
     eta, cuts, scale = predictors(rows, params)
-    log_prob, t, parts = family.derivatives(link, rows.y, eta, cuts, scale)
+    log_prob, t, parts = family.derivatives(link, rows.y, eta, cuts, scale, rows.highest)
     parts = parts.rescaled(rows.weights, rows.weights)
     if isinstance(scale, float):
         return log_prob, parts, None

@@ -15,7 +15,7 @@ from jaxord.core.likelihood import newton_cost, row_log_probs
 from jaxord.core.many_levels import MAX_DENSE_LEVELS, is_banded, is_double, known_counts, require_few_levels
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.inference.banded import expand_banded, expand_banded_likelihood, log_gaps, spread_evenly
+from jaxord.inference.banded import expand_banded, expand_banded_likelihood, level_beside_cuts, log_gaps, spread_evenly
 from jaxord.inference.basis import Basis, standardize
 from jaxord.inference.bordered import Bordered
 from jaxord.inference.coordinates import Coordinates
@@ -95,7 +95,7 @@ class GivenFractions(NamedTuple):
 def _log_likelihoods(problem: Problem, params: Params) -> Array:
     """Of each level's rows."""
     by_row = computed_once(row_log_probs(problem, params) * problem.weights)
-    return jax.ops.segment_sum(by_row, problem.y, problem.num_levels)
+    return jax.ops.segment_sum(by_row, level_beside_cuts(problem.rows), problem.num_levels)
 
 
 def _with_thresholds(params: Params, thresholds: Array) -> Params:

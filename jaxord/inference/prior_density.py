@@ -46,7 +46,7 @@ def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
     empty, least = counts == 0, 0.5
     each = xp.where(empty, max(concentration, least), concentration).astype(counts.dtype)
     prior = Dirichlet(each, scale, "cauchit" if link == "cauchit" else "logit")
-    if concentration >= least or (is_concrete(counts) and empty.sum() < 2):
+    if concentration >= least or (is_concrete(counts) and not 1 < empty.sum() < counts.size):
         return prior
     # Many such levels would outweigh a small sample, so together they count only as much as filled ones would.
     return NestedDirichlet(prior, empty, xp.maximum(concentration * empty.sum(), least).astype(counts.dtype))
@@ -55,7 +55,7 @@ def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
 def with_default_thresholds(problem: Problem) -> Problem:
     if problem.priors.thresholds is not None:
         return problem
-    prior = default_thresholds(problem.family, problem.link, problem.level_counts())
+    prior = default_thresholds(problem.family, problem.link, problem.level_counts(exact=True))
     return evolve(problem, priors=evolve(problem.priors, thresholds=prior))
 
 

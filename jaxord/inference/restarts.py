@@ -40,7 +40,11 @@ class Starts(NamedTuple):
 
 
 def likelihood_is_concave(problem: Problem) -> bool:
-    """In the thresholds and slopes, which it is for a log-concave noise (Pratt, 1981)."""
+    """In the thresholds and slopes, which it is for a log-concave noise (Pratt, 1981).
+
+    Outside the cumulative family a range can bend it the other way, in how the range's own levels divide their
+    probability. Newton's method allows for that, and no restarts are made for it.
+    """
     plain_odds = problem.family != "adjacent" or LINKS[problem.link].logistic
     return problem.link != "cauchit" and plain_odds and not problem.num_scales
 
@@ -104,7 +108,8 @@ def _with_merged_levels(problem: Problem, null: Array, log_prior: Callable[[Arra
     thresholds, rest = jnp.split(null, [problem.num_levels - 1])
     count = min(_MERGED_CUTS, thresholds.size)
     kept = spread_evenly(problem.level_counts(), count + 2)[1:-1] - 1
-    merged = evolve(problem.with_rows(y=(kept < problem.y[:, None]).sum(1, problem.y.dtype)), num_levels=count + 1)
+    rows = problem.rows.recoded(lambda codes: (kept < codes[:, None]).sum(1, codes.dtype))
+    merged = evolve(problem, rows=rows, num_levels=count + 1)
     few = thresholds[kept]
     starts = find_starts(merged, jnp.append(few, rest), lambda free: log_prior(jnp.append(thresholds, free[count:])))
 

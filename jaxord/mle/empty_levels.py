@@ -17,6 +17,7 @@ from jaxord.core.structure import ties
 from jaxord.distributions.links import LINKS
 from jaxord.distributions.numerics import epsilon
 from jaxord.inference.derivatives import Expansion
+from jaxord.runtime.tracing import evolve
 
 
 class Vacancies(NamedTuple):
@@ -113,4 +114,5 @@ class Vacancies(NamedTuple):
 def without_idle_rows(problem: Problem) -> Problem:
     """A row of no weight at an empty level has no probability in the limit, so it moves to a level that has some."""
     counts = problem.level_counts()
-    return problem.with_rows(y=jnp.where(counts[problem.y] == 0, counts.argmax().astype(problem.y.dtype), problem.y))
+    idle, fullest = (counts[problem.y] == 0) | (counts[problem.rows.upper] == 0), counts.argmax()
+    return evolve(problem, rows=problem.rows.recoded(lambda codes: jnp.where(idle, fullest.astype(codes.dtype), codes)))

@@ -12,6 +12,7 @@ from jaxord.core.covariance import Roots, covariances, roots_from_entries
 from jaxord.core.many_levels import is_banded, is_double
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
+from jaxord.distributions.dirichlet import shares_of_thresholds
 from jaxord.distributions.links import LINKS
 from jaxord.distributions.numerics import epsilon
 from jaxord.inference.banded import expand_banded, expand_banded_likelihood
@@ -30,6 +31,8 @@ from jaxord.mle.spare import held_still, out_of_the_way, with_spare_at
 from jaxord.runtime.tracing import pytree, static
 
 _LARGE_GROUPS_SD = 0.2
+_HIDDEN_POWER = 0.65
+"""A hidden level's barrier falls more slowly: it is all the curvature that a threshold on its way to infinity has."""
 
 
 @pytree
@@ -54,7 +57,13 @@ class Objective:
     def band(self) -> int:
         """The number of thresholds if their block of the Hessian is kept as a tridiagonal, and otherwise 0."""
         problem = self.problem
-        return (problem.num_levels - 1) * (is_banded(problem) and is_double(problem) and self.vacancies is None)
+        filled = self.vacancies is None and not problem.censoring.hidden_levels
+        return (problem.num_levels - 1) * (is_banded(problem) and is_double(problem) and filled)
+
+    @property
+    def has_barrier(self) -> bool:
+        """Whether the maximum may lie on an edge, which the climb then nears from within."""
+        return self.problem.can_cross or self.problem.censoring.hidden_levels
 
     @property
     def is_sd(self) -> np.ndarray:
@@ -110,6 +119,17 @@ class Objective:
         unit = jax.lax.stop_gradient(weights.sum() / (weights > 0).sum())
         return unit * jnp.geomspace(0.1, epsilon(weights) ** 0.6, 6, dtype=weights.dtype)
 
+    def hidden_log_shares(self, point: Array) -> Array:
+        """At the mean row, of the levels that are seen only within ranges; zero for the others.
+
+        Nothing in the likelihood keeps such a level's probability from zero, or its thresholds in order.
+        """
+        problem, params = self.problem, self.problem.unpack(point)[0]
+        if problem.ordered and self.vacancies is not None:
+            params = self.vacancies.opened(params)
+        hidden = (problem.level_counts(exact=True) == 0) & (problem.level_counts() > 0)
+        return jnp.where(hidden, shares_of_thresholds(problem.family, "logit", params.thresholds)[0], 0)
+
     def expand(self, free: Array, barrier: Array, order: int = 1, memory: Memory | None = None) -> Expansion:
         problem, vacancies = self.problem, self.vacancies
         point = self.at_limit(free)
@@ -124,6 +144,10 @@ class Objective:
             total = total.plus(
                 expand_barrier(problem, params if vacancies is None else vacancies.opened(params)), barrier
             )
+        if problem.censoring.hidden_levels:
+            first = self.barrier_weights()[0]
+            hidden = Expansion.of(lambda point: self.hidden_log_shares(point).sum(), point)
+            total = total.plus(hidden, first * (barrier / first) ** _HIDDEN_POWER)
         total = held_still(problem, total) if vacancies is None else vacancies.pulled_back(problem, free, total)
         total = total._replace(memory=memory)
         return total.plus(self._expand_other(self.penalty, free)) if self.penalized else total
@@ -154,7 +178,7 @@ class Objective:
     def climb(
         self, start: Array, max_iterations: int, exact: bool = True, extra: Callable[[Array], Array] | None = None
     ) -> Ascent:
-        """Where Newton ended, with a leading axis over the barrier's weights; one, if no curves can cross."""
+        """Where Newton ended, with a leading axis over the barrier's weights; one, if it has none."""
 
         rough, first = is_rough(self.problem, self.nodes), first_memory(self.problem, self.nodes)
 
@@ -168,7 +192,7 @@ class Objective:
             return end.position, end
 
         barriers = self.barrier_weights()
-        if self.problem.can_cross:
+        if self.has_barrier:
             return jax.lax.scan(under, start, barriers)[1]
         path: Ascent = jax.tree.map(lambda a: a[None], under(start, barriers[-1])[1])
         return path

@@ -50,8 +50,8 @@ def profile_point(problem: Problem, nodes: int, start: Array, index: int, target
     # The gradient in an SD of zero is zero under any penalty, so it starts a little off zero.
     idle = jnp.pad(objective.is_sd, (start.size - objective.is_sd.size, 0)) & (jnp.abs(start) < 0.01)
     end = jax.tree.map(lambda a: a[-1], objective.climb(start + 0.1 * idle, MAX_ITERATIONS, False, penalty))
-    # Newton's last step is added without evaluating its end. Where curves can cross, that end might be invalid.
-    step = end.step * (not problem.can_cross)
+    # Newton's last step is added without evaluating its end. Under a barrier, that end might be invalid.
+    step = end.step * (not objective.has_barrier)
     reached = value(end.position + step)
     total = end.expansion.value + end.expansion.gradient @ step / 2
     loglik = jnp.where(end.iterations < MAX_ITERATIONS, total - penalty(end.position + step), jnp.nan)

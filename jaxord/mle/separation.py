@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from jaxord.core.problem import Problem
+from jaxord.core.ranges import innermost_ends
 from jaxord.core.structure import span
 from jaxord.runtime.blas import blas_for
 from jaxord.runtime.tracing import evolve
@@ -57,9 +58,10 @@ def _with_few_levels(problem: Problem, used: NDArray[np.intp], most: int) -> Pro
     """Merges neighbouring levels of a parallel cumulative model: slopes that separated them would still do so."""
     if not problem.ordered or problem.num_tied or problem.rows.Z.shape[1] or problem.num_levels <= most:
         return problem
-    y = np.asarray(problem.y)
-    levels = np.flatnonzero(np.bincount(y[used]))
-    return problem.with_rows(y=np.searchsorted(levels, y) * most // len(levels))
+    levels = np.flatnonzero(np.bincount(np.asarray(problem.y)[used]))
+    return evolve(
+        problem, rows=problem.rows.recoded(lambda codes: np.searchsorted(levels, codes) * most // len(levels))
+    )
 
 
 def _sample(problem: Problem, used: NDArray[np.intp], wanted: int) -> Problem:
@@ -111,15 +113,20 @@ class _Constraints:
         # The cuts take up any origin. A dummy keeps its zeros, which keeps the linear program sparse.
         self.is_dummy = (np.count_nonzero(design, axis=0) < _DUMMY_SHARE * len(design)) & (design.shape[1] > _WIDE)
         design = (design - design.mean(0) * ~self.is_dummy) / np.maximum(design.std(0), np.finfo(float).tiny)
-        y, cuts, self.p = np.asarray(problem.y)[used], problem.num_levels - 1, problem.rows.X.shape[1]
+        y, highest = np.asarray(problem.y)[used], np.asarray(problem.rows.upper)[used]
+        cuts, self.p = problem.num_levels - 1, problem.rows.X.shape[1]
         if not problem.num_tied:
             # Empty levels go: their thresholds run off whatever the predictors do.
-            levels, y = np.unique(y, return_inverse=True)
-            cuts = len(levels) - 1
+            levels = innermost_ends(y, highest)
+            y, highest, cuts = (
+                np.searchsorted(levels, y),
+                np.searchsorted(levels, highest, "right") - 1,
+                len(levels) - 1,
+            )
         self.X = design[:, : self.p]
         self.V = np.column_stack([np.ones(len(y)), -design[:, self.p :]])
 
-        patterns, self.row, self.high, self.low = _comparisons(problem, y, cuts)
+        patterns, self.row, self.high, self.low = _comparisons(problem, y, highest, cuts)
         self.total_cuts = patterns.sum(1)
         self.patterns = sparse.csr_array(patterns @ span(problem.structure, cuts) if problem.num_tied else patterns)
         self.cuts = self.patterns.shape[1]
@@ -175,17 +182,25 @@ class _Constraints:
         return np.asarray(sum(moves))
 
 
-def _comparisons(problem: Problem, y: Any, cuts: int) -> tuple[Any, Any, Any, Any]:
-    """(patterns, row, high, low): what each row asks of its cuts."""
+def _comparisons(problem: Problem, y: Any, highest: Any, cuts: int) -> tuple[Any, Any, Any, Any]:
+    """(patterns, row, high, low): what each row asks of its cuts. A range asks it of those beyond its two ends."""
     if problem.family == "adjacent":
         # A row wants its level's odds to rise against every other's, and those are sums of cuts.
-        row, other = np.nonzero(np.arange(cuts + 1) != y[:, None])
-        return np.tri(cuts + 1, cuts, -1), row, other, y[row]
+        level = np.arange(cuts + 1)
+        row, other = np.nonzero((level < y[:, None]) | (level > highest[:, None]))
+        return np.tri(cuts + 1, cuts, -1), row, other, np.where(other < y[row], y[row], highest[row])
     # A row wants the cut above it higher, and the cuts that it passed lower. The last pattern is empty.
     if problem.ordered and not problem.can_cross:
-        row, cut = np.tile(np.arange(len(y)), 2), np.append(y, y - 1)
+        row, cut = np.tile(np.arange(len(y)), 2), np.append(highest, y - 1)
         row, cut = (part[(cut >= 0) & (cut < cuts)] for part in (row, cut))
     else:
-        row, cut = np.nonzero((np.arange(cuts) <= y[:, None]) | problem.ordered)
+        cut = np.arange(cuts)
+        above = cut >= highest[:, None] if problem.ordered else cut == highest[:, None]
+        row, cut = np.nonzero((cut < y[:, None]) | above)
     passed = cut < y[row]
-    return sparse.eye_array(cuts + 1, cuts, format="csr"), row, np.where(passed, cuts, cut), np.where(passed, cut, cuts)
+    high, low = np.where(passed, cuts, cut), np.where(passed, cut, cuts)
+    if problem.ordered and problem.rows.highest is not None:
+        # No row keeps the cuts around a level in order, if it is seen only within ranges.
+        hidden = np.setdiff1d(np.arange(1, cuts), y[y == highest])
+        row, high, low = np.append(row, 0 * hidden), np.append(high, hidden), np.append(low, hidden - 1)
+    return sparse.eye_array(cuts + 1, cuts, format="csr"), row, high, low

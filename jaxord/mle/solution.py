@@ -162,7 +162,7 @@ def _may_lack_levels(problem: Problem) -> bool:
     if problem.spare is not None or not isinstance(problem.priors.thresholds, Flat | None):
         return False
     counts = known_counts(problem)
-    return counts is None or not counts.all()
+    return counts is None or not (counts.all() or to_host(problem.level_counts()).all())
 
 
 def _refined(problem: Problem, solution: Solution, nodes: int, how: _How) -> Solution:
@@ -261,6 +261,9 @@ def _solve(objective: Objective, how: _How) -> _Optimum:
             for params, _ in (problem.unpack(out_of_the_way(problem, free)) for free in path.position[-2:])
         )
         pressed |= (after < 0.7 * before).any()
+    if problem.censoring.hidden_levels:
+        before, after = (objective.hidden_log_shares(objective.at_limit(free)) for free in path.position[-2:])
+        pressed |= (after < before + np.log(0.7)).any()
     if objective.vacancies is not None:
         pressed |= objective.vacancies.any
     status = jnp.where(pressed & (status == int(Status.CONVERGED)), int(Status.BOUNDARY), status)
@@ -269,7 +272,7 @@ def _solve(objective: Objective, how: _How) -> _Optimum:
         status = jnp.where(one_level & jnp.isfinite(size), int(Status.SEPARATION), status)
     if problem.num_levels > MAX_DENSE_LEVELS:
         # Traced data may have an empty level, whose two thresholds nothing keeps in order.
-        status = jnp.where((problem.level_counts() == 0).any(), int(Status.SINGULAR), status)
+        status = jnp.where((problem.level_counts(exact=True) == 0).any(), int(Status.SINGULAR), status)
     codes = (jnp.asarray(code, size.dtype) for code in (status, path.iterations.sum()))
     return _Optimum(position.at[fixed:].multiply(~vanished), end.expansion, *codes)
 

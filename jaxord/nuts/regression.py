@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 import numpyro
 
-from jaxord.core.likelihood import predictors
+from jaxord.core.likelihood import predictors, row_log_probs
 from jaxord.core.many_levels import require_few_levels
 from jaxord.core.problem import Problem, for_sampling
 from jaxord.inference.mixed.warp import approximate_any
@@ -23,7 +23,8 @@ def model(problem: Problem) -> Callable[..., None]:
     - "white": all the parameters, drawn from their prior. In its coordinates the posterior is close to standard
       normal, so NumPyro's default starting points and mass matrix are already good.
     - the fields of `Params`, with "effects_0", ... per factor: functions of "white", in the user's units.
-    - "y": one level for each row, whose log-probability counts as often as the row's weight says.
+    - "y": one level for each row, whose log-probability counts as often as the row's weight says. Observed ranges
+      make it a factor.
 
     Args:
         problem: the data and the model.
@@ -49,4 +50,7 @@ def _model(prior: WhitenedPrior, observed: bool = True) -> None:
     eta, cuts, scale = predictors(problem.rows, standard)
     outcome, counts = Ordinal(eta, cuts, problem.family, problem.link, scale, validate_args=False), problem.weights > 0
     with numpyro.plate("rows", problem.num_rows), numpyro.handlers.scale(scale=jnp.where(counts, problem.weights, 1)):
-        numpyro.sample("y", outcome.mask(counts), obs=problem.y if observed else None)
+        if observed and problem.rows.highest is not None:
+            numpyro.factor("y", jnp.where(counts, row_log_probs(problem, standard), 0))
+        else:
+            numpyro.sample("y", outcome.mask(counts), obs=problem.y if observed else None)

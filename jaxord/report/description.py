@@ -15,6 +15,8 @@ def basic_facts(frame: ModelFrame) -> dict[str, str]:
     shown = levels if len(levels) <= 12 else [*levels[:3], "...", *levels[-3:]]
     counted = problem.weighted and frame.survey is None
     data = [f"{frame.units:,} units in " * counted + f"{len(frame.data):,} rows"]
+    ranged = (frame.response.upper > frame.response.code).sum()
+    data += [f"{ranged:,} of them censored"] * bool(ranged)
     data += [f"{frame.dropped:,} left out"] * bool(frame.dropped)
     data += [f"{len(grouping.cells):,} groups of {grouping.name}" for grouping in frame.groupings]
     return {

@@ -144,7 +144,7 @@ def _check_loadable(frame: ModelFrame) -> None:
     """So that no file is written which could not be read."""
     parsed = parse_formula(frame.spec.formula, list(frame.data))
     sources = [expression.source for design in frame.designs for expression in design.expressions]
-    for source in sources + [parsed.response] * (not parsed.counts):
+    for source in sources + [parsed.response] * (not (parsed.counts or parsed.ends)):
         Expression(source, Reading(from_file=True))
 
 
@@ -164,5 +164,7 @@ def _fingerprint(frame: ModelFrame) -> Floats:
     """A few moments of every column that the formula makes, in terms that rounding does not move."""
     rows = frame.problem.rows
     columns = np.column_stack([rows.X, rows.Z, rows.W, rows.offset, rows.y, rows.weights, *rows.codes, *rows.designs])
+    if rows.highest is not None:
+        columns = np.column_stack([columns, rows.highest])
     size = np.abs(columns).mean(0)
     return np.append(np.log(size + 1e-300), np.cos(np.arange(len(columns))) @ columns / (len(columns) * size + 1e-300))

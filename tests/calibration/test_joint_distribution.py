@@ -88,6 +88,21 @@ CASES = {
     ),
     "adjacent, random slope and scale": (Tiny("adjacent", "logit", 1, "slope", scale=True), gibbs.blocked, STEP),
     "random scale": (Tiny(factors=1, second_term="scale"), gibbs.blocked, STEP),
+    "censored: batched independence steps": (Tiny(censored=True), gibbs.blocked, batch),
+    "censored: albert-chib": (Tiny(factors=1, censored=True), gibbs.albert_chib, STEP),
+    "censored: latent, thresholds": (Tiny(censored=True), composed(steps.latent, steps.thresholds), STEP),
+    "censored, sequential: albert-chib": (
+        Tiny("sequential", factors=1, nonparallel=True, censored=True),
+        gibbs.albert_chib,
+        STEP,
+    ),
+    "censored, sequential: default sweep": (
+        Tiny("sequential", "cloglog", 1, thresholds="equidistant", censored=True),
+        gibbs.blocked,
+        STEP,
+    ),
+    "censored, adjacent: default sweep": (Tiny("adjacent", "logit", 1, censored=True), gibbs.blocked, STEP),
+    "censored, knots: default sweep": (FineDirichlet(censored=True), with_knots, STEP),
     "knots: gaps": (Fine(), with_knots, gaps),
     "knots: gaps, under a Dirichlet": (FineDirichlet(), with_knots, gaps),
     "knots: independence step": (FineDirichlet(), with_knots, by("independence")),
@@ -102,8 +117,14 @@ def largest_z(name, chains):
     (model, build, step), rng = CASES[name], np.random.default_rng(0)
     marker = (np.arange(ROWS, dtype=np.int32) * 7 // 5) % (len(model.centers) + 1)
     # A sequential model's conjugate step holds the numbers at risk, so it too must be built for each data set.
-    rebuilt = (build is gibbs.blocked and not (model.factors or model.scale)) or name == "sequential: albert-chib"
+    rebuilt = (build is gibbs.blocked and not (model.factors or model.scale)) or name.endswith(
+        "sequential: albert-chib"
+    )
     leaves, structure = jax.tree.flatten(None if rebuilt else build(model.problem(marker)))
+
+    def with_data(leaf, y):
+        ends = zip(model.ranges(marker), model.ranges(y), strict=True)
+        return next((new for old, new in ends if np.array_equal(leaf, old)), leaf)
 
     @jax.jit
     @jax.vmap
@@ -111,7 +132,7 @@ def largest_z(name, chains):
         if rebuilt:
             return step(key, build(model.problem(y)), params)
         # A dearer kernel keeps the proposals that it built for other data. A right step is right with any.
-        return step(key, structure.unflatten([y if np.array_equal(a, marker) else a for a in leaves]), params)
+        return step(key, structure.unflatten([with_data(leaf, y) for leaf in leaves]), params)
 
     params = model.prior(rng, chains)
     start = model.features(params, y := model.data(rng, params))

@@ -2,6 +2,7 @@
 
 Throughout, `cuts` has the K - 1 thresholds on its last axis: one vector for all rows, or one per
 row when nonparallel terms have moved them. The link sees t_k = (cuts_k - eta) / scale.
+With `highest`, a row's level is known only to lie from `y` to that, both included.
 """
 
 from typing import NamedTuple, Protocol
@@ -27,17 +28,16 @@ class RowDerivatives(NamedTuple):
     curvature: Array
     """(rows, m): the second derivative in each t_k."""
     coupling: Array | None
-    """(rows,): the mixed second derivative, for a family whose rows see two adjacent cuts."""
-    factors: tuple[Array, Array] | None = None
-    """(left, right), for a family whose rows see all cuts: the mixed derivative for k < l is left_k right_l."""
+    """(rows,): the mixed second derivative, for a family whose rows see two cuts."""
+    factors: tuple[tuple[Array, Array], ...] = ()
+    """Pairs (left, right), if rows see all cuts: the mixed derivative for k < l is the sum of left_k right_l."""
 
     def hessian_times(self, v: Array) -> Array:
         """Each row's (m, m) Hessian times its row of `v`."""
         product = self.curvature * v
         if self.coupling is not None:
             product += self.coupling[:, None] * v[:, ::-1]
-        if self.factors is not None:
-            left, right = self.factors
+        for left, right in self.factors:
             product += left * running_sums(right * v, reverse=True)[:, 1:] + right * running_sums(left * v)[:, :-1]
         return product
 
@@ -48,7 +48,7 @@ class RowDerivatives(NamedTuple):
             self.gradient * first[:, None],
             self.curvature * second[:, None],
             None if self.coupling is None else self.coupling * second,
-            None if self.factors is None else (self.factors[0] * second[:, None], self.factors[1]),
+            tuple((left * second[:, None], right) for left, right in self.factors),
         )
 
 
@@ -56,8 +56,10 @@ class Family(Protocol):
     ordered: bool
     """Whether the cuts must increase."""
 
-    def log_prob(self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
-        """log P(Y = y)."""
+    def log_prob(
+        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0, highest: Array | None = None
+    ) -> Array:
+        """log P(Y = y), or log P(y <= Y <= highest)."""
 
     def log_probs(self, link: Link, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
         """log P(Y = k) for every level, on a new last axis."""
@@ -69,11 +71,13 @@ class Family(Protocol):
         """The logs of `tails`, also where those underflow."""
 
     def derivatives(
-        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
+        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0, highest: Array | None = None
     ) -> tuple[Array, Array, RowDerivatives]:
         """`log_prob`, the (rows, m) values t_k that it depends on, and its first two derivatives in them."""
 
-    def roughness(self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float) -> Array:
+    def roughness(
+        self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float, highest: Array | None = None
+    ) -> Array:
         """A bound on the third derivative of `log_prob` along any unit mix of the moves, up to `radius` away."""
 
     def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:

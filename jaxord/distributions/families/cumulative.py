@@ -43,8 +43,16 @@ def _look_up(cuts: Array, index: Array) -> Array:
     return jnp.take_along_axis(cuts, index[..., None], -1, mode="clip")[..., 0]
 
 
-def _adjacent_cuts(y: Array, last: int) -> tuple[Array, Array]:
-    return jnp.clip(y - 1, 0, last), jnp.clip(y, 0, last)
+def _cuts_around(y: Array, highest: Array | None, last: int) -> tuple[Array, Array]:
+    return jnp.clip(y - 1, 0, last), jnp.clip(y if highest is None else highest, 0, last)
+
+
+def _log_interval(link: Link, lower: Array, upper: Array, width: Array, ranged: bool) -> Array:
+    """A range may hold every level, and a link takes only one infinite end."""
+    if not ranged:
+        return link.log_interval(lower, upper, width)
+    certain = (lower == -jnp.inf) & (upper == jnp.inf)
+    return jnp.where(certain, 0, link.log_interval(lower, jnp.where(certain, 0, upper), width))
 
 
 def _logistic_derivatives(link: Link, lower: Array, upper: Array, width: Array) -> tuple[Array, Array, Array, Array]:
@@ -60,18 +68,23 @@ class Cumulative:
 
     ordered = True
 
-    def _interval(self, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> tuple[Array, Array, Array]:
+    def _interval(
+        self, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0, highest: Array | None = None
+    ) -> tuple[Array, Array, Array]:
         last = cuts.shape[-1] - 1
-        low, high = (_pick(cuts, index) for index in _adjacent_cuts(y, last))
+        low, high = (_pick(cuts, index) for index in _cuts_around(y, highest, last))
+        has_low, has_high = y > 0, (y if highest is None else highest) <= last
         # The infinite ends go in last: (inf - eta) / scale has no finite gradient.
         return (
-            jnp.where(y > 0, (low - eta) / scale, -jnp.inf),
-            jnp.where(y <= last, (high - eta) / scale, jnp.inf),
-            jnp.where((y > 0) & (y <= last), (high - low) / scale, jnp.inf),
+            jnp.where(has_low, (low - eta) / scale, -jnp.inf),
+            jnp.where(has_high, (high - eta) / scale, jnp.inf),
+            jnp.where(has_low & has_high, (high - low) / scale, jnp.inf),
         )
 
-    def log_prob(self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
-        return link.log_interval(*self._interval(y, eta, cuts, scale))
+    def log_prob(
+        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0, highest: Array | None = None
+    ) -> Array:
+        return _log_interval(link, *self._interval(y, eta, cuts, scale, highest), ranged=highest is not None)
 
     def log_probs(self, link: Link, eta: Array, cuts: Array, scale: Array | float = 1.0) -> Array:
         scale = jnp.expand_dims(scale, -1)
@@ -94,29 +107,31 @@ class Cumulative:
         return both_log_sides(link, cuts - eta[..., None])
 
     def derivatives(
-        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0
+        self, link: Link, y: Array, eta: Array, cuts: Array, scale: Array | float = 1.0, highest: Array | None = None
     ) -> tuple[Array, Array, RowDerivatives]:
-        lower, upper, width = self._interval(y, eta, cuts, scale)
-        log_prob = computed_once(link.log_interval(lower, upper, width))
+        lower, upper, width = self._interval(y, eta, cuts, scale, highest)
+        log_prob = computed_once(_log_interval(link, lower, upper, width, ranged=highest is not None))
         if link.logistic:
             down, down_curve, up, up_curve = _logistic_derivatives(link, lower, upper, width)
         else:
             down, down_curve = end_derivatives(link, lower, log_prob, -1)
             up, up_curve = end_derivatives(link, upper, log_prob, 1)
-        cut = jnp.stack(_adjacent_cuts(y, cuts.shape[-1] - 1), -1)
+        cut = jnp.stack(_cuts_around(y, highest, cuts.shape[-1] - 1), -1)
         parts = RowDerivatives(cut, jnp.stack([down, up], -1), jnp.stack([down_curve, up_curve], -1), -down * up)
         t = jnp.stack([lower, upper], -1)
         return log_prob, jnp.where(jnp.isinf(t), 0, t), parts
 
-    def roughness(self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float) -> Array:
-        lower, upper, width = self._interval(y, eta, cuts)
-        changes = jax.vmap(lambda eta, cuts: self._interval(y, eta, cuts))(*moves)
+    def roughness(
+        self, link: Link, y: Array, eta: Array, cuts: Array, moves: Moves, radius: float, highest: Array | None = None
+    ) -> Array:
+        lower, upper, width = self._interval(y, eta, cuts, highest=highest)
+        changes = jax.vmap(lambda eta, cuts: self._interval(y, eta, cuts, highest=highest))(*moves)
         *ends, widening = (jnp.linalg.norm(jnp.where(jnp.isinf(part), 0, part), axis=0) for part in changes)
         speed = jnp.maximum(*ends)
         low, high = jnp.where(jnp.isinf(lower), upper, lower), jnp.where(jnp.isinf(upper), lower, upper)
         side, interval = link.roughness(low - radius * speed, high + radius * speed)
         of_log_width: Array = 2 * (widening / jnp.maximum(width - radius * widening, 0)) ** 3
-        return jnp.where(jnp.isinf(width), side, interval) * speed**3 + of_log_width
+        return jnp.where(speed == 0, 0, jnp.where(jnp.isinf(width), side, interval) * speed**3 + of_log_width)
 
     def latent_bounds(self, y: Array, cuts: Array) -> tuple[Array, Array]:
         lower, upper, _ = self._interval(y, jnp.zeros((), cuts.dtype), cuts)

@@ -28,8 +28,10 @@ class RandomTerm(NamedTuple):
 
 class ParsedFormula(NamedTuple):
     response: str
-    """Python source for the response, unless it is a table of counts."""
+    """Python source for the response, unless it is a table of counts or a range."""
     counts: tuple[str, ...]
+    ends: tuple[str, ...]
+    """The two columns of interval(lowest, highest)."""
     terms: list[Term]
     offsets: list[Term]
     random: list[RandomTerm]
@@ -60,12 +62,8 @@ def _parse(text: str, names: Names) -> ParsedFormula:
     if not response or not right.strip():
         raise InputError(f"The formula needs something on each side of '~', as in 'y ~ x' or 'y ~ 1': {text!r}.")
 
-    counts: tuple[str, ...] = ()
-    tree = syntax_tree(response)
-    if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "counts":
-        if tree.keywords or not all(isinstance(argument, ast.Name) for argument in tree.args):
-            raise InputError("counts(...) takes the names of columns, from the lowest level to the highest.")
-        counts = tuple(names.restore(ast.unparse(argument), quote="") for argument in tree.args)
+    counts = _columns_of("counts", response, names, "the names of columns, from the lowest level to the highest")
+    ends = _columns_of("interval", response, names, "the names of two columns: the lowest and the highest level", 2)
 
     right, random = _split_random(right, names)
     every = [term for term in _terms(right, names) if term.degree]
@@ -79,7 +77,18 @@ def _parse(text: str, names: Names) -> ParsedFormula:
         else:
             terms.append(term)
     lost = _only_subtracted(right, every, names)
-    return ParsedFormula(names.restore(response), counts, terms, offsets, random, lost)
+    return ParsedFormula(names.restore(response), counts, ends, terms, offsets, random, lost)
+
+
+def _columns_of(function: str, response: str, names: Names, usage: str, count: int | None = None) -> tuple[str, ...]:
+    """The arguments of a response that calls this function; none if it is something else."""
+    tree = syntax_tree(response)
+    if not (isinstance(tree, ast.Call) and ast.unparse(tree.func) == function):
+        return ()
+    by_name = not tree.keywords and all(isinstance(argument, ast.Name) for argument in tree.args)
+    if not by_name or count not in (None, len(tree.args)):
+        raise InputError(f"{function}(...) takes {usage}.")
+    return tuple(names.restore(ast.unparse(argument), quote="") for argument in tree.args)
 
 
 def _only_subtracted(text: str, kept: list[Term], names: Names) -> list[str]:

@@ -16,6 +16,7 @@ _CALLS = {
     **dict.fromkeys(["weights", "resp_weights"], "Take it out of the formula, and pass weights='n'."),
     **dict.fromkeys(["thres", "resp_thres"], "Take it out of the formula, and pass levels=[...]."),
     **dict.fromkeys(["pmin", "pmax"], "Write np.minimum(a, b) or np.maximum(a, b)."),
+    **dict.fromkeys(["Ocens", "Surv", "cens"], "Write interval(lowest, highest): both included, or missing if open."),
     "c": "Write a list, as [1, 2, 3].",
     "cbind": "Write a table as counts(low, mid, high).",
     "cut": "Make the column first, with pd.cut.",

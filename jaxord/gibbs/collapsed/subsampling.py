@@ -102,9 +102,9 @@ def _radius(problem: Problem) -> float:
 def _remainder(problem: Problem, rows: Rows, center: Params, params: Params) -> Array:
     """Each row's weighted log-probability at its own row of `params`, less its quadratic."""
     family, link = look_up(problem.family, problem.link)
-    log_prob, t, parts = family.derivatives(link, rows.y, *predictors(rows, center))
+    log_prob, t, parts = family.derivatives(link, rows.y, *predictors(rows, center), rows.highest)
     eta, cuts = jax.vmap(lambda row, own: predictors(row, own)[:2])(rows, params)
-    moved_log_prob, moved_t, _ = family.derivatives(link, rows.y, eta, cuts)
+    moved_log_prob, moved_t, _ = family.derivatives(link, rows.y, eta, cuts, highest=rows.highest)
     step = moved_t - t
     return rows.weights * (moved_log_prob - log_prob - ((parts.gradient + parts.hessian_times(step) / 2) * step).sum(1))
 
@@ -162,7 +162,7 @@ def _row_bounds(problem: Problem, center: Array, hessian: Array) -> tuple[Array,
     def of_block(rows: Rows) -> Array:
         moves = jax.vmap(lambda direction: predictors(rows._replace(offset=0 * rows.offset), direction)[:2])(directions)
         here = predictors(rows, problem.unpack(center)[0])[:2]
-        third = family.roughness(link, rows.y, *here, moves, _radius(problem))
+        third = family.roughness(link, rows.y, *here, moves, _radius(problem), rows.highest)
         return jnp.where(rows.weights == 0, 0, rows.weights * third / 6)
 
     return root, map_over_blocks(of_block, problem, block_size(len(root) * cells_per_row(problem)))

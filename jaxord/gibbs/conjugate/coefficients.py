@@ -32,9 +32,13 @@ class Regression(NamedTuple):
 
 
 def units_at_risk(problem: Problem) -> Array:
-    """(rows, latent values): which ones belong to a unit that reached their stage."""
-    stages = jnp.arange(1 if problem.family == "cumulative" else problem.num_levels - 1)
-    return (stages <= problem.y[:, None]) * problem.weights[:, None]
+    """(rows, latent values): which ones the response bears on. In a sequential model, they are the stages reached."""
+    if problem.ordered:
+        return problem.weights[:, None]
+    # A range that is open above says nothing of the stages within it.
+    stages, highest = jnp.arange(problem.num_levels - 1), problem.rows.upper
+    last = jnp.where(highest < len(stages), highest, problem.y - 1)
+    return (stages <= last[:, None]) * problem.weights[:, None]
 
 
 def gram_matrix(problem: Problem) -> Array:

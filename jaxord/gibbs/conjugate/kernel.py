@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxord.core.latent import draw_latent
 from jaxord.core.likelihood import newton_cost
-from jaxord.core.many_levels import require_few_levels
+from jaxord.core.many_levels import known_counts, require_few_levels
 from jaxord.core.params import Params, with_fixed
 from jaxord.core.problem import Problem, check_problem
 from jaxord.errors import InputError
@@ -28,7 +27,7 @@ from jaxord.inference.mixed.by_group import no_effects
 from jaxord.inference.posterior import Gaussian, Posterior, approximate
 from jaxord.inference.prior_density import log_prior_parts, log_sd_prior
 from jaxord.runtime.compilation import compiled, sized_for
-from jaxord.runtime.tracing import computed_once, evolve, is_concrete
+from jaxord.runtime.tracing import computed_once, evolve
 
 
 class AugmentedState(NamedTuple):
@@ -123,7 +122,7 @@ def albert_chib(problem: Problem) -> AlbertChib:
     require_few_levels(problem, "The albert-chib sampler", "Use gibbs or mle.")
     check_conjugate(problem, _refusal)
     problem = problem.by_unit(_refusal).with_typical_rows()
-    if is_concrete(problem.y) and not np.isin([0, problem.num_levels - 1], problem.y).all():
+    if (counts := known_counts(problem)) is not None and not counts[[0, -1]].all():
         raise _refusal("needs an observation in the lowest and in the highest level")
     with sized_for(newton_cost(problem := problem.padded())):
         return _albert_chib(problem)
@@ -146,7 +145,7 @@ def check_conjugate(problem: Problem, refusal: Callable[[str], InputError]) -> N
 def _albert_chib(problem: Problem) -> AlbertChib:
     if problem.ordered:
         # Without its end levels a threshold has no interval to move in, which traced data can only report as NaN.
-        filled = problem.level_counts()[:: problem.num_levels - 1].all()
+        filled = problem.level_counts(exact=True)[:: problem.num_levels - 1].all()
         problem = problem.with_rows(weights=jnp.where(filled, problem.weights, jnp.nan))
     posterior, gaussian, _ = approximate(problem.with_factors(()))
     if problem.factors:

@@ -18,7 +18,11 @@ def threshold_step(
     key: Array, problem: Problem, log_prior: LogPriorParts, latent: Array, params: Params
 ) -> tuple[Params, Info]:
     """Draws each threshold uniformly between the latent values beside it, and accepts by the prior ratio."""
-    level = jnp.where(problem.weights > 0, problem.y, problem.num_levels)
+    level = problem.y
+    if problem.rows.highest is not None:
+        # A range's level is an unknown too, which is held where its latent value lies.
+        level = jnp.clip(jnp.searchsorted(params.thresholds, latent[:, 0]), level, problem.rows.highest)
+    level = jnp.where(problem.weights > 0, level, problem.num_levels)
     ends = jax.ops.segment_max(jnp.concatenate([latent, -latent], 1), level, problem.num_levels)
     # Thresholds around an empty level share one interval, and sorting puts them in order.
     lower, upper = jax.lax.cummax(ends[:-1, 0]), -jax.lax.cummax(ends[1:, 1], reverse=True)
