@@ -32,9 +32,11 @@ class Model(Described):
         link: "logit", "probit", "cloglog", "loglog" or "cauchit".
         levels: lowest first; needed unless the response is numeric, boolean or an ordered categorical.
         weights: a column of whole counts of units; `jo.Counts` for fractions; or `jo.Survey` for sampling weights.
-        nonparallel: True, or some of the terms as "x + g": one coefficient per cutpoint or stage.
+        nonparallel: True, or some of the terms as "x + g": one coefficient per cutpoint or stage. Or a dict, as
+            {"x": "cut", "g": True}, from terms to the pattern that their effect follows: a formula in `cut`, the
+            cutpoint's number from 1 to K - 1.
         scale: terms as "g + x", for the log of the latent noise's scale.
-        thresholds: "flexible", "equidistant" or "symmetric".
+        thresholds: "flexible", "equidistant", "symmetric", or a formula in `cut` such as "bs(cut, df=4)".
         priors: from "coef", "thresholds", "scale", "sd", "corr" or one coefficient's name to a `jo.priors` object.
         missing: "error", or "drop" to leave out rows with gaps in the columns used.
 
@@ -54,7 +56,7 @@ class Model(Described):
         link: str = "logit",
         levels: Sequence[Any] | None = None,
         weights: str | Counts | Survey | None = None,
-        nonparallel: bool | str | Sequence[str] | None = None,
+        nonparallel: bool | str | Sequence[str] | Mapping[str, str | bool] | None = None,
         scale: str | None = None,
         thresholds: str = "flexible",
         priors: Mapping[str, Any] | None = None,

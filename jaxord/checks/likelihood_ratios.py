@@ -19,7 +19,7 @@ from jaxord.frames import ModelFrame
 from jaxord.frames.formulas.parsing import contains
 from jaxord.runtime.progress import tracked
 from jaxord.runtime.threads import on_all_cores
-from jaxord.runtime.tracing import to_host
+from jaxord.runtime.tracing import evolve, to_host
 
 _ROUNDING = 1e-8
 
@@ -68,9 +68,7 @@ def drop_terms(frame: ModelFrame, run: Maximized) -> pd.DataFrame:
     problem, smaller = frame.merged[0], {}
     for term in _droppable(frame.design.terms):
         kept = np.array([other != term for other in frame.design.terms])
-        smaller[str(term)] = problem.with_rows(
-            X=problem.X[:, kept[~frame.varies]], Z=problem.rows.Z[:, kept[frame.varies]]
-        )
+        smaller[str(term)] = evolve(problem, rows=problem.rows.with_columns(kept[~frame.is_free], kept[frame.is_free]))
     scale_terms = frame.scales.terms if frame.scales else ()
     for term in _droppable(scale_terms):
         smaller[f"scale:{term}"] = problem.with_rows(W=problem.rows.W[:, [other != term for other in scale_terms]])

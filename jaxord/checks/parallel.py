@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from jaxord.checks.likelihood_ratios import highest_logliks, ratio_test
 from jaxord.checks.loo import leave_one_out, standard_error
+from jaxord.core.likelihood import effects_by_cut
 from jaxord.core.rows import are_whole
-from jaxord.core.structure import span
 from jaxord.errors import FitError, InputError, warn
 from jaxord.fitting.estimability import check_posterior
 from jaxord.fitting.maximum_likelihood import maximize
@@ -49,7 +49,7 @@ class Refits:
         rows = {}
         logliks = self._logliks(self.run, terms) if isinstance(self.run, Maximized) else None
         for label, (small, large) in tracked(terms.items()):
-            df = int((large & ~small).sum()) * (self.frame.problem.num_free_cuts - 1)
+            df = int(self._departures[large & ~small].sum())
             if logliks is not None:
                 rows[label] = ratio_test(logliks[small.tobytes()], logliks[large.tobytes()], df)._asdict()
             else:
@@ -77,6 +77,13 @@ class Refits:
             tables.append(as_table(both[0], index).join(difference))
         return pd.concat(tables)
 
+    @property
+    def _departures(self) -> NDArray[np.intp]:
+        """How many parameters each column gains when it is not parallel. One that has a pattern is judged by that."""
+        counts = np.full(len(self.frame.varies), self.frame.problem.num_free_cuts - 1)
+        counts[list(self.frame.patterns)] = [len(formula.design.names) for formula in self.frame.patterns.values()]
+        return counts
+
     def _terms(self) -> Iterator[tuple[str, tuple[Mask, Mask]]]:
         """The nonparallel columns of each term's smaller and larger model.
 
@@ -84,8 +91,10 @@ class Refits:
         test would depend on reference levels.
         """
         terms, refusals = self.frame.design.terms, []
-        if not terms or self.frame.problem.num_levels < 3:
-            raise InputError("A test of parallel effects needs a predictor, and at least three levels.")
+        if not terms or not self._departures.all():
+            raise InputError(
+                "A test of parallel effects needs a predictor, and at least three levels whose thresholds differ."
+            )
         for term in dict.fromkeys(terms):
             small = self.frame.varies & ~np.array([contains(other, term) for other in terms])
             large = self.frame.varies | np.array([contains(term, other) for other in terms])
@@ -141,17 +150,21 @@ class Refits:
 
     def _coefficients(self, varies: Mask, columns: Mask) -> tuple[Uncertainty, Floats]:
         """The refit, and these columns' coefficients propagated through it, as (columns, cutpoints, ...)."""
-        source = self._fit(varies)
-        nonparallel = np.asarray(self._frame(varies).problem.unflatten(source.points).nonparallel)
-        return source, np.moveaxis(nonparallel[:, columns[varies]], 0, -1)
+        source, frame = self._fit(varies), self._frame(varies)
+        rows, params = frame.problem.rows, frame.problem.unflatten(source.points)
+        parallel, free = np.flatnonzero(~frame.is_free), np.flatnonzero(frame.is_free)
+        owners = np.append(free, parallel[list(rows.patterns.sources if rows.patterns else ())])
+        by_cut, constant = effects_by_cut(rows, params), params.coef[..., None]
+        totals = [by_cut[:, owners == j].sum(1) + constant[:, parallel == j].sum(1) for j in np.flatnonzero(columns)]
+        return source, np.moveaxis(np.array(totals), 1, -1)
 
     def _contour(self, varies: Mask, columns: Mask, df: int) -> dict[str, float]:
         propagated = self._coefficients(varies, columns)[1]
         if 4 * df > propagated.shape[-1]:
             raise InputError(f"Judging {df:,} differences takes at least {4 * df:,} draws. Draw more, or use mle.")
-        allowed = span(self.frame.problem.structure, propagated.shape[1])
-        # Free steps from one cutpoint to the next; their choice does not change a Mahalanobis distance.
-        steps = np.diff(propagated[:, : allowed.shape[1]], axis=1).reshape(df, -1).T
+        # The steps from one cutpoint to the next, in any free directions: those do not change a Mahalanobis distance.
+        each = zip(np.diff(propagated, axis=1), self._departures[columns], strict=True)
+        steps = np.vstack([np.linalg.svd(part, full_matrices=False)[2][:count] for part, count in each]).T
         center = steps.mean(0)
         white, root = np.linalg.qr((steps - center) / len(steps) ** 0.5)
         statistic = float(np.square(np.linalg.solve(root.T, center)).sum())

@@ -30,7 +30,8 @@ class Layout(NamedTuple):
         """A vector that ends after the fixed blocks leaves the others out."""
         blocks = BLOCKS if flat.shape[-1] > self.num_fixed else FIXED_BLOCKS
         parts = zip(blocks, split(flat, [self.size(block.name) for block in blocks]), strict=True)
-        return Params(**{block.name: part.reshape(flat.shape[:-1] + self.shapes[block.name]) for block, part in parts})
+        present = ((block.name, part) for block, part in parts if self.size(block.name) or not block.optional)
+        return Params(**{name: part.reshape(flat.shape[:-1] + self.shapes[name]) for name, part in present})
 
     def map_cutpoints(self, values: Any, matrix: np.ndarray) -> Array:
         """With every run along the cutpoints multiplied by `matrix`. What follows the fixed blocks stays as it is."""

@@ -15,7 +15,7 @@ from jaxord.core.rows import Rows, pad_rows
 from jaxord.distributions.ordinal import look_up
 from jaxord.runtime.devices import on_cpu
 from jaxord.runtime.sharding import devices_along, on_each_device
-from jaxord.runtime.tracing import computed_once, sum_by_scan
+from jaxord.runtime.tracing import computed_once, namespace, sum_by_scan
 
 
 def random_parts(rows: Rows, effects: tuple[Array, ...]) -> list[Array]:
@@ -36,9 +36,18 @@ def linear_predictor(rows: Rows, params: Params) -> Array:
     return sum(random_parts(rows, params.effects), jnp.inner(params.coef, rows.X) + rows.offset)
 
 
+def effects_by_cut(rows: Rows, params: Params) -> Array:
+    """(columns of Z, cutpoints): the nonparallel coefficients, and then the effects that follow a pattern."""
+    if rows.patterns is None or params.pattern is None:
+        return params.nonparallel
+    patterned = params.pattern[..., None] * rows.patterns.matrix(params.pattern.dtype)
+    effects: Array = namespace(params.nonparallel, patterned).concatenate([params.nonparallel, patterned], -2)
+    return effects
+
+
 def row_cuts(rows: Rows, params: Params) -> Array:
     """The thresholds: shared, or one vector per row if there are nonparallel terms."""
-    return params.thresholds - rows.Z @ params.nonparallel if rows.Z.shape[-1] else params.thresholds
+    return params.thresholds - rows.Z @ effects_by_cut(rows, params) if rows.Z.shape[-1] else params.thresholds
 
 
 def row_scales(rows: Rows, params: Params) -> Array | float:

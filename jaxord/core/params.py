@@ -27,25 +27,31 @@ class Block(NamedTuple):
     """If its default prior is independent normals in standard units. `inference/prior_density.py` has the others."""
     interval: Literal["identity", "log", "correlation"] = "identity"
     """The scale on which a Wald interval is symmetric."""
+    optional: bool = False
+    """Whether it is None, and not empty, in a model that lacks it."""
 
 
 BLOCKS = (
     Block("thresholds", ("cutpoint",), "threshold[{}]", in_noise_units=True),
     Block("coef", ("term",), "{}", in_noise_units=True),
     Block("nonparallel", ("nonparallel_term", "cutpoint"), "{}[{}]", in_noise_units=True),
+    Block("pattern", ("pattern_term",), "{}", in_noise_units=True, optional=True),
     Block("scale", ("scale_term",), "scale:{}", prior_sd=DEFAULT_LOG_SCALE_SD),
     Block("sd", ("random_term",), "{}", fixed=False, interval="log"),
     Block("corr", ("random_pair",), "{}", fixed=False, interval="correlation"),
 )
 """In the order of every flat vector and matrix."""
 FIXED_BLOCKS = tuple(block for block in BLOCKS if block.fixed)
+SLOPES = ("coef", "nonparallel", "pattern")
+"""The blocks that multiply a predictor to move a row against its thresholds."""
 
 
 class Params(NamedTuple):
     """The parameters of a `Problem`, as a pytree. Draws have the leading axes (chains, draws).
 
     Row i meets threshold k at `(thresholds[k] - X[i] @ coef - Z[i] @ nonparallel[:, k]) / exp(W[i] @ scale)`.
-    An offset and any random effects are taken off beside `X[i] @ coef`.
+    An offset and any random effects are taken off beside `X[i] @ coef`. So is, for each column of a pattern, the
+    row's predictor times that column's value at k times its entry of `pattern`.
 
     Attributes:
         thresholds: (K - 1,), one for each cutpoint.
@@ -55,6 +61,8 @@ class Params(NamedTuple):
         sd: of each random term, factor by factor; None without random effects.
         corr: of each pair of random terms that may correlate, factor by factor.
         effects: one (groups, terms) array for each factor.
+        pattern: one for each column of each pattern, by predictor; None without patterns. It follows `nonparallel`
+            in a flat vector.
     """
 
     thresholds: Array
@@ -64,6 +72,7 @@ class Params(NamedTuple):
     sd: Array | None = None
     corr: Array | None = None
     effects: tuple[Array, ...] = ()
+    pattern: Array | None = None
 
     @property
     def fixed(self) -> "Params":

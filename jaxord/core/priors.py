@@ -183,7 +183,8 @@ Prior = Density | Dirichlet
 class Priors:
     """A problem's priors; None asks for the default.
 
-    "Slopes" are `coef` followed by the rows of `nonparallel`. `single` holds priors for the slopes,
+    "Slopes" are `coef` followed by the rows of `nonparallel` and by `pattern`.
+    `single` holds priors for the slopes,
     or the scale coefficients after them, at `positions`; `coef` and `scale` cover the others.
     """
 

@@ -15,14 +15,15 @@ from jax.typing import ArrayLike
 
 from jaxord.core.groups import Factor, Groups, Nesting, Solver, are_large, inner_factors, nesting_of, solver_for, split
 from jaxord.core.layout import Layout, layout_of
-from jaxord.core.params import Params
+from jaxord.core.params import SLOPES, Params
+from jaxord.core.patterns import Patterns
 from jaxord.core.priors import Priors
 from jaxord.core.ranges import Censoring, exact_counts, spread_counts
 from jaxord.core.rows import Rows, are_whole, checked_highest, checked_rows, pad_rows, padded_size
-from jaxord.core.structure import STRUCTURES, num_free_cuts, span
+from jaxord.core.structure import Pattern, Structure, checked_structure, num_free_cuts, span
 from jaxord.core.typical import remoteness, typical_shares
 from jaxord.distributions.ordinal import look_up, valid_codes
-from jaxord.errors import InputError, require_choice
+from jaxord.errors import InputError
 from jaxord.runtime.sharding import as_mesh, devices_along, distribute
 from jaxord.runtime.tracing import evolve, is_concrete, pytree, static, to_host
 
@@ -48,11 +49,14 @@ class Problem:
         nonparallel: (rows, q) further predictors, with one coefficient per threshold.
         offset: (rows,) a known part of the linear predictor.
         priors: from "coef", "thresholds", "scale", "sd" or "corr" to a `jaxord.priors` object; or from one
-            coefficient's position, counted through `coef`, the rows of `nonparallel` and `scale`.
+            coefficient's position, counted through `coef`, the rows of `nonparallel`, `pattern` and `scale`.
         groups: one `Groups` for each factor with random effects.
         scale: (rows, s) predictors of the log of the noise's scale. No intercept.
-        thresholds: "flexible", "equidistant" or "symmetric". Nonparallel coefficients share the structure.
+        thresholds: "flexible", "equidistant" or "symmetric"; or (K - 1, m) columns that, with a constant, the
+            thresholds are a combination of. Nonparallel coefficients share the structure.
         highest: (rows,) level codes, for a censored response: each row's level lies from `y` to this, both included.
+        patterns: from a column of `X` to (K - 1, m) columns over the cutpoints. Its effect at each cutpoint is then its
+            `coef`, plus those columns times m entries of `Params.pattern`.
     """
 
     rows: Rows
@@ -62,7 +66,7 @@ class Problem:
     num_levels: int = static()
     family: str = static()
     link: str = static()
-    structure: str = static()
+    structure: Structure = static()
     weighted: bool = static()
     censoring: Censoring = static()
     scaled_offset: bool = static()
@@ -89,17 +93,19 @@ class Problem:
         priors: Mapping[Any, Any] | None = None,
         groups: Sequence[Groups] = (),
         scale: ArrayLike | None = None,
-        thresholds: str = "flexible",
+        thresholds: str | ArrayLike | Pattern = "flexible",
         highest: ArrayLike | None = None,
+        patterns: Mapping[int, ArrayLike | Pattern] | None = None,
     ) -> None:
-        look_up(family, link)
-        require_choice("thresholds", thresholds, STRUCTURES)
+        ordered = look_up(family, link)[0].ordered
         if not isinstance(num_levels, int | np.integer) or num_levels < 2:
             raise InputError(f"num_levels must be a whole number, 2 or more, not {num_levels!r}.")
         groups = [groups] if isinstance(groups, Groups) else groups
         rows = checked_rows(X, nonparallel, scale, offset, y, weights, num_levels, groups)
         if highest is not None:
             rows = rows._replace(highest=checked_highest(rows.y, highest, num_levels))
+        if patterns is not None:
+            rows = rows.with_patterns(Patterns.checked(patterns, rows.X.shape[1], num_levels - 1))
         factors = tuple(_factor(each, rows, f) for f, each in enumerate(groups))
         vars(self).update(
             rows=rows,
@@ -108,7 +114,7 @@ class Problem:
             num_levels=int(num_levels),
             family=family,
             link=link,
-            structure=thresholds,
+            structure=checked_structure(thresholds, num_levels - 1, ordered),
             weighted=weights is not None,
             censoring=Censoring.of(rows.y, rows.highest, rows.weights, num_levels),
             scaled_offset=offset is not None and rows.W.shape[1] > 0,
@@ -145,7 +151,8 @@ class Problem:
         return {
             "cutpoint": self.num_levels - 1,
             "term": self.rows.X.shape[-1],
-            "nonparallel_term": self.rows.Z.shape[-1],
+            "nonparallel_term": self.rows.num_nonparallel,
+            "pattern_term": self.rows.num_patterned,
             "scale_term": self.num_scales,
             "random_term": self.num_sds,
             "random_pair": sum(len(factor.pairs) for factor in self.factors),
@@ -161,7 +168,7 @@ class Problem:
 
     @property
     def num_slopes(self) -> int:
-        return self.layout.size("coef") + self.layout.size("nonparallel")
+        return sum(map(self.layout.size, SLOPES))
 
     @property
     def num_scales(self) -> int:
@@ -205,6 +212,15 @@ class Problem:
     def can_cross(self) -> bool:
         """Whether nonparallel terms could put some row's cuts out of order."""
         return self.ordered and self.rows.Z.shape[-1] > 0
+
+    @property
+    def has_patterned_thresholds(self) -> bool:
+        return isinstance(self.structure, Pattern)
+
+    @property
+    def has_free_gaps(self) -> bool:
+        """Whether the cuts are in order just if each of a few gaps is wide enough, which can be widened one by one."""
+        return not self.has_patterned_thresholds and (self.rows.patterns is None or not self.num_tied)
 
     def unflatten(self, flat: Array | np.ndarray) -> Params:
         """Undoes `Params.flatten`. A vector that ends after the fixed part or before the effects leaves those out."""

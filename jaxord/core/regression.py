@@ -31,6 +31,7 @@ def checked_params(problem: Problem, params: Params, effects: bool = False) -> P
         return jnp.asarray(values, dtype).reshape(blank.shape)
 
     names = (block.name for block in (BLOCKS if problem.factors else FIXED_BLOCKS))
+    names = (name for name in names if getattr(wanted, name) is not None)
     result = Params(**{name: checked(name, getattr(params, name), getattr(wanted, name)) for name in names})  # type: ignore[arg-type]
     if len(params.effects) != len(problem.factors) and (effects or params.effects):
         raise InputError(f"params.effects needs an array for each of the {len(problem.factors)} grouping factors.")

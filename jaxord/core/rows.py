@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxord.core.groups import Groups
+from jaxord.core.patterns import Patterns
 from jaxord.distributions.ordinal import check_codes, check_ranges
 from jaxord.errors import InputError
 from jaxord.runtime.tracing import as_array, is_concrete, namespace, to_host
@@ -36,6 +37,29 @@ class Rows(NamedTuple):
     """From 0 to 1: how much the row counts for the predictors' centre and spread (`core/typical.py`)."""
     highest: Array | None = None
     """If some levels are known only within a range: its upper end. `y` is then its lower end."""
+    patterns: Patterns | None = None
+    """Of the last columns of Z. Those before them have a coefficient for each cutpoint."""
+
+    @property
+    def num_patterned(self) -> int:
+        return 0 if self.patterns is None else len(self.patterns.sources)
+
+    @property
+    def num_nonparallel(self) -> int:
+        return self.Z.shape[-1] - self.num_patterned
+
+    def with_patterns(self, patterns: Patterns | None) -> "Rows":
+        """In place of any that it has."""
+        if patterns is None and self.patterns is None:
+            return self
+        repeated = self.X[:, np.array(patterns.sources if patterns else (), int)]
+        Z = namespace(self.Z, repeated).concatenate([self.Z[:, : self.num_nonparallel], repeated], 1)
+        return self._replace(Z=Z, patterns=patterns)
+
+    def with_columns(self, parallel: np.ndarray, nonparallel: np.ndarray) -> "Rows":
+        """With only those that these masks keep. A pattern goes with its column."""
+        kept = self._replace(X=self.X[:, parallel], Z=self.Z[:, np.flatnonzero(nonparallel)], patterns=None)
+        return kept.with_patterns(self.patterns and self.patterns.among(parallel))
 
     @property
     def upper(self) -> Array:

@@ -8,6 +8,7 @@ import pandas as pd
 from jax import Array
 
 from jaxord.core.latent import draw_latent
+from jaxord.core.likelihood import effects_by_cut
 from jaxord.core.problem import Problem
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.limits import check_output
@@ -56,6 +57,8 @@ def _draw(key: Array, number: int, problem: Problem, points: Any) -> Array:
         params = problem.unflatten(flat)
         values = draw_latent(key, problem, params)
         # A stage's own effects belong to its latent value, which then faces the plain threshold.
-        return values + problem.rows.Z @ params.nonparallel if problem.family == "sequential" else values
+        return (
+            values + problem.rows.Z @ effects_by_cut(problem.rows, params) if problem.family == "sequential" else values
+        )
 
     return jax.vmap(draw, out_axes=-1)(keys, points)

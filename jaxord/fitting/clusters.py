@@ -27,7 +27,10 @@ def count_clusters(frame: ModelFrame, codes: Any) -> int:
 def degrees_of_freedom(frame: ModelFrame, codes: Any) -> int:
     """The clusters, less one for the thresholds and one for each predictor that varies only between clusters."""
     used, rows = frame.response.weight > 0, frame.problem.rows
-    design, (_, first, cluster) = np.hstack([rows.X, rows.Z])[used], np.unique(codes[used], True, True)
+    design, (_, first, cluster) = (
+        np.hstack([rows.X, rows.Z[:, : rows.num_nonparallel]])[used],
+        np.unique(codes[used], True, True),
+    )
     within = (design - design[first][cluster]) / np.maximum(design.std(0), np.finfo(float).tiny)
     between = design.shape[1] - (np.linalg.matrix_rank(within.T @ within, hermitian=True) if design.size else 0)
     return max(len(first) - 1 - int(between), 1)

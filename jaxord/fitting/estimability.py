@@ -68,6 +68,12 @@ def warn_of_boundary(frame: ModelFrame, params: Params) -> None:
             "such choice."
         )
         return
+    if not edge and frame.problem.ordered and frame.problem.has_patterned_thresholds and not frame.problem.can_cross:
+        warn(
+            f"Two of the thresholds '{frame.problem.structure}' meet, at a level without observations: the estimate is "
+            "on the boundary, where standard errors and tests do not hold. Use fewer columns, or family='sequential'."
+        )
+        return
     if edge or not frame.problem.can_cross:
         warn(
             f"The estimate of {listing(edge or frame.corr_names)} is at the boundary: the data show no such variation "
@@ -75,7 +81,7 @@ def warn_of_boundary(frame: ModelFrame, params: Params) -> None:
         )
         return
     warn(
-        f"The curves of the nonparallel terms ({listing(frame.nonparallel_names)}) touch within the data: the "
+        f"The curves of the nonparallel terms ({listing(frame.varying_names)}) touch within the data: the "
         "estimate is on the boundary, where standard errors and tests do not hold. Make fewer terms "
         "nonparallel, or use family='sequential', whose curves cannot cross."
     )
@@ -189,7 +195,11 @@ def _separating_columns(frame: ModelFrame) -> list[str]:
 def _uninformed(frame: ModelFrame) -> list[str]:
     """Nonparallel coefficients that the rows at their cutpoint cannot tell from its threshold or each other."""
     problem, found = frame.merged[0], []
-    Z, y, used = np.asarray(problem.rows.Z), np.asarray(problem.y), np.asarray(problem.weights) > 0
+    Z, y, used = (
+        np.asarray(problem.rows.Z[:, : problem.rows.num_nonparallel]),
+        np.asarray(problem.y),
+        np.asarray(problem.weights) > 0,
+    )
     highest = np.asarray(problem.rows.upper)
     for k, cutpoint in enumerate(frame.cutpoints if Z.shape[1] and not problem.num_tied else ()):
         if problem.family == "sequential":

@@ -47,7 +47,8 @@ def room_to_sample(problem: Problem, steps: int) -> Room | None:
 
 def _can_widen(problem: Problem) -> bool:
     """Restarts go in random directions, which spare columns would change. Spare levels need dense matrices."""
-    return likelihood_is_concave(problem) and problem.structure == "flexible" and not is_banded(problem)
+    is_plain = problem.structure == "flexible" and problem.rows.patterns is None
+    return likelihood_is_concave(problem) and is_plain and not is_banded(problem)
 
 
 def _rows(problem: Problem) -> int:

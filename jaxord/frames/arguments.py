@@ -1,10 +1,11 @@
 """The arguments beside a formula that hold terms: `scale` and `nonparallel`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from formulaic.parser.types import Term
 
 from jaxord.errors import InputError, listing
 from jaxord.frames.design import Design
@@ -27,14 +28,27 @@ def plain_terms(argument: str, text: str, frame: pd.DataFrame) -> ParsedFormula:
     return parsed
 
 
-def nonparallel_columns(given: Any, design: Design, frame: pd.DataFrame) -> NDArray[np.bool_]:
-    """An interaction is freed with the terms that it contains, or the model would depend on their reference levels."""
+def nonparallel_columns(given: Any, design: Design, frame: pd.DataFrame) -> list[bool | str]:
+    """For each column of the design: whether it has a coefficient for each cutpoint, or else its pattern's formula.
+
+    An interaction is freed with the terms that it contains, or the model would depend on their reference levels.
+    """
     if given is None or isinstance(given, bool | np.bool_):
-        return np.full(len(design.names), bool(given))
-    chosen = plain_terms(
-        "nonparallel", terms_as_text("nonparallel", given, "True or some of the formula's terms"), frame
-    ).terms
+        return [bool(given)] * len(design.names)
+    chosen: dict[Term, bool | str] = {}
+    for text, form in given.items() if isinstance(given, Mapping) else [(given, True)]:
+        if not isinstance(form, bool | str):
+            raise InputError(f"nonparallel needs True or a formula in `cut` for {text!r}, not {form!r}.")
+        text = terms_as_text("nonparallel", text, "True, a dict, or some of the formula's terms")
+        chosen |= dict.fromkeys(plain_terms("nonparallel", text, frame).terms if form is not False else (), form)
     if unknown := [str(term) for term in chosen if term not in design.terms]:
         known = dict.fromkeys(map(str, design.terms))
         raise InputError(f"nonparallel names {listing(unknown)}, but the formula's terms are {listing(known, 20)}.")
-    return np.array([any(contains(outer, term) for outer in chosen) for term in design.terms], bool)
+
+    def form_of(term: Term) -> bool | str:
+        inherited = list(dict.fromkeys(form for outer, form in chosen.items() if contains(outer, term)))
+        if term not in chosen and len(inherited) > 1 and True not in inherited:
+            raise InputError(f"'{term}' is in interactions with different patterns; give it one of its own.")
+        return chosen.get(term, True in inherited or next(iter(inherited), False))
+
+    return [form_of(term) for term in design.terms]

@@ -1,16 +1,17 @@
 """From the arguments of `Model` to a `ModelFrame`, checking each on the way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from jaxord.core.structure import STRUCTURES
 from jaxord.distributions.ordinal import look_up
 from jaxord.errors import InputError, listing, require_choice
 from jaxord.frames import survey
 from jaxord.frames.arguments import nonparallel_columns, plain_terms, terms_as_text
+from jaxord.frames.cut_formulas import CutFormula
 from jaxord.frames.data.table import as_pandas, check_not_shifted, complete_rows, require_columns, without_padding
 from jaxord.frames.design import Design
 from jaxord.frames.formulas import r_words
@@ -30,15 +31,17 @@ from jaxord.runtime.blas import blas_for
 
 
 def build_frame(
-    spec: Specification, data: Any, reading: Reading | None = None, varies: NDArray[np.bool_] | None = None
+    spec: Specification, data: Any, reading: Reading | None = None, forms: Sequence[bool | str] | None = None
 ) -> ModelFrame:
-    """`varies` says which columns of the design are nonparallel, if that is known already."""
+    """`forms` are the result of `nonparallel_columns`, if that is known already."""
     reading, weights = reading or Reading(), spec.weights
     r_words.check_values(spec.family, spec.link)
     look_up(spec.family, spec.link)
     require_choice("missing", spec.missing, ("error", "drop"))
     if not isinstance(spec.priors, Mapping):
         raise InputError("priors must be a dict, such as {'coef': jo.priors.Normal(0, 1)}.")
+    if not isinstance(spec.thresholds, str):
+        raise InputError(f"thresholds must be {listing(STRUCTURES)} or a formula in `cut`, not {spec.thresholds!r}.")
     given, levels = as_pandas(data), read_levels(spec.levels)
     parsed = parse_formula(spec.formula, list(given.columns))
     outcomes = list(parsed.counts or parsed.ends) or Expression(parsed.response, reading).variables
@@ -92,6 +95,10 @@ def build_frame(
         if isinstance(weights, Survey) and sampling is not None:
             survey.check_design(weights, sampling, frame)
 
+    forms = nonparallel_columns(spec.nonparallel, design, frame) if forms is None else forms
+    cuts, is_named = len(response.levels) - 1, spec.thresholds in STRUCTURES
+    read = {form: CutFormula.read("A pattern", form, cuts, reading) for form in set(forms) if isinstance(form, str)}
+    patterns = {j: read[form] for j, form in enumerate(forms) if isinstance(form, str) and read[form].design.names}
     return ModelFrame(
         spec=replace(spec, scale=scale, priors=dict(spec.priors)),
         data=frame,
@@ -100,7 +107,9 @@ def build_frame(
         design=design,
         offsets=offsets,
         scales=scales,
-        varies=nonparallel_columns(spec.nonparallel, design, frame) if varies is None else varies,
+        varies=np.array([form is True or j in patterns for j, form in enumerate(forms)], bool),
+        patterns=patterns,
+        baseline=None if is_named else CutFormula.read("thresholds", spec.thresholds, cuts, reading),
         groupings=groupings,
         survey=sampling,
         reading=reading,

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import compress, pairwise, product
 from typing import Any, NamedTuple
 
 import jax
@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from jaxord.core.groups import Groups
 from jaxord.core.likelihood import cells_per_row
 from jaxord.core.many_levels import MAX_DENSE_LEVELS, check_form
-from jaxord.core.params import BLOCKS
+from jaxord.core.params import BLOCKS, SLOPES
 from jaxord.core.priors import Density, Priors
 from jaxord.core.problem import Problem
 from jaxord.core.ranges import turnbull_counts
 from jaxord.core.rows import Rows, are_whole
 from jaxord.errors import InputError, listing
+from jaxord.frames.cut_formulas import CutFormula
 from jaxord.frames.data.columns import holds_numbers, in_bins
 from jaxord.frames.data.table import as_pandas, column_names, complete_rows, require_columns, without_padding
 from jaxord.frames.design import Design
@@ -56,7 +57,11 @@ class ModelFrame:
     offsets: Design | None
     scales: Design | None
     varies: NDArray[np.bool_]
-    """Which of the design's columns are nonparallel."""
+    """Which of the design's columns have an effect that differs between cutpoints, freely or by a pattern."""
+    patterns: Mapping[int, CutFormula]
+    """By their column of the design."""
+    baseline: CutFormula | None
+    """The pattern that the thresholds follow."""
     groupings: tuple[Grouping, ...]
     survey: SurveyDesign | None
     reading: Reading
@@ -68,7 +73,7 @@ class ModelFrame:
 
     def __post_init__(self) -> None:
         spec, response, matrices = self.spec, self.response, self.matrices
-        X, Z = _split(matrices.design, self.varies)
+        X, Z = _split(matrices.design, self.is_free)
         problem = Problem(
             X,
             response.code,
@@ -81,7 +86,8 @@ class ModelFrame:
             priors=self._priors_by_position() if spec.priors else None,
             groups=matrices.groups,
             scale=matrices.scale,
-            thresholds=spec.thresholds,
+            thresholds=spec.thresholds if self.baseline is None else self.baseline.pattern,
+            patterns={int((~self.is_free[:j]).sum()): formula.pattern for j, formula in self.patterns.items()},
             highest=response.highest,
         )
         check_form(problem)
@@ -91,8 +97,10 @@ class ModelFrame:
         vars(self)["problem"] = problem
 
     def with_nonparallel(self, varies: NDArray[np.bool_], priors: Mapping[str, Any]) -> "ModelFrame":
-        """The same data, with these columns of the design nonparallel."""
-        return dataclasses.replace(self, spec=dataclasses.replace(self.spec, priors=priors), varies=varies)
+        """The same data, with these columns of the design nonparallel. One that has a pattern keeps it."""
+        patterns = {j: formula for j, formula in self.patterns.items() if varies[j]}
+        spec = dataclasses.replace(self.spec, priors=priors)
+        return dataclasses.replace(self, spec=spec, varies=varies, patterns=patterns)
 
     def _priors_by_position(self) -> dict[Any, Any]:
         priors, slopes = self.spec.priors, self.slope_names + self.scale_names
@@ -101,7 +109,7 @@ class ModelFrame:
         by_position: dict[Any, Any] = {key: prior for key, prior in priors.items() if key in kinds}
         # One cutpoint's own prior comes after its term's, and replaces it.
         for key in sorted(priors.keys() - by_position.keys(), key=slopes.__contains__):
-            positions = [j for j, names in enumerate(zip(slopes, columns, strict=True)) if key in names]
+            positions = [j for j, name in enumerate(slopes if key in slopes else columns) if name == key]
             if not positions:
                 raise InputError(f"There is no '{key}' to set a prior on. Use {listing(kinds + slopes, 20)}.")
             if not isinstance(priors[key], Density):
@@ -117,13 +125,27 @@ class ModelFrame:
     def cutpoints(self) -> list[str]:
         return [f"{low}|{high}" for low, high in pairwise(self.levels)]
 
+    @cached_property
+    def is_free(self) -> NDArray[np.bool_]:
+        """Which of the design's columns have a coefficient for each cutpoint. The others are those of X."""
+        return self.varies & ~np.isin(np.arange(len(self.varies)), list(self.patterns))
+
     @property
     def parallel_names(self) -> list[str]:
-        return [name for name, varies in zip(self.design.names, self.varies, strict=True) if not varies]
+        return list(compress(self.design.names, ~self.is_free))
 
     @property
     def nonparallel_names(self) -> list[str]:
-        return [name for name, varies in zip(self.design.names, self.varies, strict=True) if varies]
+        return list(compress(self.design.names, self.is_free))
+
+    @property
+    def varying_names(self) -> list[str]:
+        return list(compress(self.design.names, self.varies))
+
+    @property
+    def _pattern_entries(self) -> list[tuple[str, str]]:
+        """The design's column and the pattern's, for each entry of `Params.pattern`."""
+        return [(self.design.names[j], name) for j, formula in self.patterns.items() for name in formula.design.names]
 
     @cached_property
     def axis_labels(self) -> dict[str, list[str]]:
@@ -132,6 +154,7 @@ class ModelFrame:
             "cutpoint": self.cutpoints,
             "term": self.parallel_names,
             "nonparallel_term": self.nonparallel_names,
+            "pattern_term": list(map(":".join, self._pattern_entries)),
             "scale_term": list(self.scales.names if self.scales else ()),
             "random_term": [name for grouping in self.groupings for name in grouping.sd_names],
             "random_pair": [name for grouping in self.groupings for name in grouping.corr_names],
@@ -150,12 +173,13 @@ class ModelFrame:
 
     @property
     def slope_names(self) -> list[str]:
-        return self.names_in("coef", "nonparallel")
+        return self.names_in(*SLOPES)
 
     @property
     def slope_columns(self) -> list[str]:
         """The design's column that each slope belongs to."""
-        return self.parallel_names + [name for name in self.nonparallel_names for _ in self.cutpoints]
+        by_cutpoint = [name for name in self.nonparallel_names for _ in self.cutpoints]
+        return self.parallel_names + by_cutpoint + [name for name, _ in self._pattern_entries]
 
     @property
     def scale_names(self) -> list[str]:
@@ -267,7 +291,7 @@ class ModelFrame:
                 else design_slopes(design, frame, slope_in, self.bounds(slope_in))
             )
 
-        X, Z = _split(columns(self.design), self.varies)
+        X, Z = _split(columns(self.design), self.is_free)
         offset = np.zeros(len(frame)) if self.offsets is None else columns(self.offsets).sum(1)
         W = X[:, :0] if self.scales is None else columns(self.scales)
         arrays: Any = (
@@ -277,7 +301,9 @@ class ModelFrame:
         )
         # Without codes the number of groups is of no account, and must not cause a compilation.
         factors = tuple(factor if codes else factor._replace(size=0) for factor in self.problem.factors)
-        return evolve(self.problem, rows=Rows(*arrays), priors=Priors(), factors=factors)
+        return evolve(
+            self.problem, rows=Rows(*arrays).with_patterns(self.problem.rows.patterns), priors=Priors(), factors=factors
+        )
 
     def binned(self, name: str, bins: int, most_values: int) -> pd.Series:
         """A column of the data, with many distinct numbers put in bins of about equal weight."""

@@ -16,7 +16,7 @@ class Specification:
     link: str = "logit"
     levels: Sequence[Any] | None = None
     weights: Weights = None
-    nonparallel: bool | str | Sequence[str] | None = None
+    nonparallel: bool | str | Sequence[str] | Mapping[str, str | bool] | None = None
     scale: str | None = None
     thresholds: str = "flexible"
     priors: Mapping[str, Any] = field(default_factory=dict)

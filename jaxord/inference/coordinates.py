@@ -2,6 +2,7 @@
 
 Ordered thresholds become the threshold nearest the median and the logs of the free gaps. Starting
 from the middle keeps a rare end level from dragging every other threshold along with it.
+Where a pattern leaves no gap free by itself, all the gaps are widened together instead.
 """
 
 import math
@@ -9,12 +10,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxord.core.groups import split
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.core.structure import ties
+from jaxord.core.structure import rising, ties
 from jaxord.inference.ordering import least_gaps
 
 # Where the cube root's log curves as the parabola does, so that the two join smoothly.
@@ -77,6 +79,41 @@ class Coordinates(NamedTuple):
         return jnp.pad(rising, (1, 0)) - jnp.pad(falling, (0, 1))
 
 
+class Widening(NamedTuple):
+    """Coordinates for ordered thresholds without free gaps: the free parameters, bent away from where cuts meet.
+
+    The slack is how far all the gaps could narrow along `rising` before the first one closes. A position's slack may
+    be negative, and the parameters have its softplus. Some way inside, that changes nothing.
+    """
+
+    sharpness: Array
+    """Of the softplus: about one over the slack's posterior SD."""
+
+    def to_params(self, problem: Problem, position: Array) -> tuple[Params, Array]:
+        """The parameters, and the log-Jacobian: -inf where rounding has merged two thresholds."""
+        params = problem.unpack(position)[0]
+        slack = self.sharpness * slacks(problem, params).min()
+        params = widened(problem, params, jax.nn.softplus(-slack) / self.sharpness)
+        return params, jnp.where(slacks(problem, params).min() > 0, jax.nn.log_sigmoid(slack), -jnp.inf)
+
+    def to_position(self, problem: Problem, params: Params) -> Array:
+        """Undoes `to_params`."""
+        slack = self.sharpness * slacks(problem, params).min()
+        return problem.narrow(widened(problem, params.fixed, jnp.log(-jnp.expm1(-slack)) / self.sharpness).flatten())
+
+
+def slacks(problem: Problem, params: Params) -> Array:
+    """How far each gap could narrow, in units of `rising`. The thresholds themselves stay in order too."""
+    room = jnp.diff(params.thresholds) - jnp.maximum(least_gaps(problem, params), 0)
+    return room / np.diff(rising(problem.structure, problem.num_levels - 1)).astype(room.dtype)
+
+
+def widened(problem: Problem, params: Params, amount: Array) -> Params:
+    """With this much more slack in every gap."""
+    direction = rising(problem.structure, problem.num_levels - 1).astype(params.thresholds.dtype)
+    return params._replace(thresholds=params.thresholds + amount * direction)
+
+
 def _bend(x: Array) -> tuple[Array, Array]:
     """The log of a gap over its mode, and the derivative. If the gap has a gamma distribution, x is nearly normal.
 
@@ -97,4 +134,4 @@ def _unbend(v: Array) -> Array:
 
 def _log_least_gaps(problem: Problem, params: Params) -> Array:
     # Centred predictors never give a negative value, but equal slopes give zero.
-    return jnp.log(jnp.maximum(least_gaps(problem, params.nonparallel[:, : problem.num_free_cuts]), 1e-18))
+    return jnp.log(jnp.maximum(least_gaps(problem, params, problem.num_free_cuts), 1e-18))

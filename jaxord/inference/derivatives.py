@@ -2,10 +2,11 @@
 
 Row i meets cut k at u_ik = V_i @ A[:, k] - X_i @ coef, where V = [1, -Z] and A stacks the
 thresholds on the nonparallel coefficients, and the link sees t_ik = u_ik / exp(W_i @ scale).
-Everything below is the chain rule for that.
+Everything below is the chain rule for that. An effect that follows a pattern is a row of A, times one coefficient.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -105,10 +106,26 @@ def _outer(left: Array, right: Array) -> Array:
     return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
 
 
+def by_block(rows: Rows, by_cut: Array) -> dict[str, Array]:
+    """From derivatives in A, on the last two axes, to those in the blocks of parameters that make it up."""
+    free = 1 + rows.num_nonparallel
+    blocks = {"thresholds": by_cut[..., 0, :], "nonparallel": by_cut[..., 1:free, :]}
+    if rows.patterns is not None:
+        blocks["pattern"] = (by_cut[..., free:, :] * rows.patterns.matrix(by_cut.dtype)).sum(-1)
+    return blocks
+
+
+def flat_by_block(rows: Rows, by_cut: Array) -> dict[str, Array]:
+    """`by_block` of a matrix whose columns are A, raveled. Each block is raveled too."""
+    columns = 1 + rows.Z.shape[-1]
+    blocks = by_block(rows, by_cut.reshape(len(by_cut), columns, by_cut.shape[1] // columns))
+    return {name: part.reshape(len(part), math.prod(part.shape[1:])) for name, part in blocks.items()}
+
+
 def assemble_gradient(rows: Rows, cut: Array | None, gradient: Array, cuts: int) -> Params:
     """Carries weighted derivatives in u_ik back to the parameters."""
     by_cut = _by_cut(cut, gradient, cut_design(rows), cuts).T
-    return Params(thresholds=by_cut[0], coef=-gradient.sum(1) @ rows.X, nonparallel=by_cut[1:])
+    return Params(coef=-gradient.sum(1) @ rows.X, **by_block(rows, by_cut))  # type: ignore[arg-type]
 
 
 def assemble_hessian(rows: Rows, parts: RowDerivatives, cuts: int, scale: _ScaleDerivatives | None = None) -> Array:
@@ -142,21 +159,14 @@ def assemble_hessian(rows: Rows, parts: RowDerivatives, cuts: int, scale: _Scale
     with_eta = parts.hessian_times(jnp.ones_like(parts.gradient))
     mixed, among_coef = -with_cuts(with_eta, X), X.T @ (with_eta.sum(1)[:, None] * X)
 
-    first, rest = slice(cuts), slice(cuts, None)
-    pairs_of_blocks = {
-        ("thresholds", "thresholds"): among_cuts[first, first],
-        ("thresholds", "coef"): mixed[first],
-        ("thresholds", "nonparallel"): among_cuts[first, rest],
-        ("coef", "coef"): among_coef,
-        ("nonparallel", "coef"): mixed[rest],
-        ("nonparallel", "nonparallel"): among_cuts[rest, rest],
-    }
+    pairs_of_blocks = {("coef", "coef"): among_coef}
+    for name, part in (flat_by_block(rows, among_cuts) | {"coef": mixed}).items():
+        pairs_of_blocks |= {(name, other): block for other, block in flat_by_block(rows, part.T).items()}
     if scale is not None:
         W, with_scale = rows.W, with_cuts(scale.with_cuts, rows.W)
+        pairs_of_blocks |= {("scale", other): block for other, block in flat_by_block(rows, with_scale.T).items()}
         pairs_of_blocks |= {
-            ("thresholds", "scale"): with_scale[first],
             ("coef", "scale"): -X.T @ (scale.with_cuts.sum(1)[:, None] * W),
-            ("nonparallel", "scale"): with_scale[rest],
             ("scale", "scale"): W.T @ (scale.curvature[:, None] * W),
         }
     return symmetric_matrix(pairs_of_blocks)
@@ -221,7 +231,7 @@ def expand_by_group(problem: Problem, params: Params, counts: Array) -> GroupExp
     else:
         by_cut = jnp.zeros((groups, cuts, *values.shape[2:]), values.dtype).at[codes[:, None], parts.cut].add(values)
     by_cut = jnp.moveaxis(by_cut, 1, -1)
-    flat = Params(by_cut[:, :, 0], coef, by_cut[:, :, 1:], in_scale).flatten()
+    flat = Params(coef=coef, scale=in_scale, **by_block(rows, by_cut)).flatten()  # type: ignore[arg-type]
 
     share = counts[codes]
     scale = jax.tree.map(lambda part: (part.T * share).T, scale)

@@ -18,7 +18,7 @@ from jaxord.core.problem import Problem
 from jaxord.inference.banded import expand_banded, expand_banded_likelihood, level_beside_cuts, log_gaps, spread_evenly
 from jaxord.inference.basis import Basis, standardize
 from jaxord.inference.bordered import Bordered
-from jaxord.inference.coordinates import Coordinates
+from jaxord.inference.coordinates import Coordinates, Widening
 from jaxord.inference.derivatives import Expansion
 from jaxord.inference.newton import Ascent, factor_information, maximize
 from jaxord.inference.posterior import Gaussian, coordinates_at, normal_at, starting_point
@@ -52,7 +52,7 @@ class KnotPosterior(NamedTuple):
     problem: Problem
     """In standard predictors."""
     basis: Basis
-    coordinates: Coordinates
+    coordinates: Coordinates | Widening
     """Of the knots."""
     spans: Spans
     sparse: SparseDesign | None = None

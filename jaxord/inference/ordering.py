@@ -5,14 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.core.likelihood import effects_by_cut
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
-from jaxord.inference.derivatives import Expansion, cut_design
+from jaxord.inference.derivatives import Expansion, cut_design, flat_by_block
 
 
-def least_gaps(problem: Problem, nonparallel: Array) -> Array:
-    """How far apart adjacent thresholds must be for no row's cuts to cross."""
-    return (problem.rows.Z @ jnp.diff(nonparallel)).max(0)
+def least_gaps(problem: Problem, params: Params, count: int | None = None) -> Array:
+    """How far apart adjacent thresholds must be for no row's cuts to cross: all of them, or the first `count`."""
+    steps = jnp.diff(effects_by_cut(problem.rows, params)[:, :count])
+    return (problem.rows.Z @ steps).max(0) if problem.can_cross else jnp.zeros(steps.shape[1], steps.dtype)
 
 
 def expand_barrier(problem: Problem, params: Params) -> Expansion:
@@ -20,19 +22,23 @@ def expand_barrier(problem: Problem, params: Params) -> Expansion:
 
     It is concave, and falls like the log of the smallest gap, however many rows there are. Without
     nonparallel terms it is the sum of the log gaps. Outside the region it is NaN.
+    Thresholds that follow a pattern have many gaps and few parameters, so there one mean takes in all the gaps.
     """
-    rows, cuts, free = problem.rows, problem.num_levels - 1, problem.num_free_cuts
+    rows, cuts, pooled = problem.rows, problem.num_levels - 1, problem.has_patterned_thresholds
+    free = problem.num_free_cuts if problem.has_free_gaps else cuts
     if not problem.can_cross:
         rows = jax.tree.map(lambda part: part[:1], rows)
     V = cut_design(rows)
-    gaps = V @ jnp.diff(jnp.concatenate([params.thresholds[None], params.nonparallel])[:, :free])
+    gaps = V @ jnp.diff(jnp.concatenate([params.thresholds[None], effects_by_cut(rows, params)])[:, :free])
     inverse = jnp.where(gaps > 0, 1 / gaps, jnp.nan)
-    total = inverse.sum(0)
+    total = inverse.sum() if pooled else inverse.sum(0)
     derivatives = inverse * inverse / total
 
     # Derivatives in the differences of adjacent columns of [thresholds; nonparallel].
     gradient = V.T @ derivatives
-    blocks = jnp.einsum("ak,bk->kab", gradient, gradient) - 2 * jnp.einsum("ik,ia,ib->kab", derivatives * inverse, V, V)
+    blocks = -2 * jnp.einsum("ik,ia,ib->kab", derivatives * inverse, V, V)
+    if not pooled:
+        blocks += jnp.einsum("ak,bk->kab", gradient, gradient)
     difference = jnp.diff(jnp.eye(free, cuts, dtype=V.dtype), axis=0)
     gradient = (gradient @ difference).ravel()
     # Transposed differences, not products with `difference`: those would be cubic in the levels.
@@ -40,8 +46,14 @@ def expand_barrier(problem: Problem, params: Params) -> Expansion:
         jnp.einsum("kab,km->akbm", blocks, difference), [(0, 0), (1, cuts - free + 1), (0, 0), (0, 0)]
     )
     hessian = -jnp.diff(differenced, axis=1).reshape(gradient.size, -1)
+    if pooled:
+        hessian += jnp.outer(gradient, gradient)
 
-    place = problem.layout.positions("thresholds", "nonparallel")
+    def to_parameters(matrix: Array) -> Array:
+        return jnp.concatenate(list(flat_by_block(rows, matrix).values()), 1)
+
+    gradient, hessian = to_parameters(gradient[None])[0], to_parameters(to_parameters(hessian).T)
+    place = problem.layout.positions("thresholds", "nonparallel", "pattern")
     zeros = jnp.zeros((problem.num_params,) * 2, V.dtype)
     return Expansion(
         -jnp.log(total / len(V)).sum(), zeros[0].at[place].set(gradient), zeros.at[np.ix_(place, place)].set(hessian)

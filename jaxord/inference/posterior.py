@@ -13,7 +13,7 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions.ordinal import look_up
 from jaxord.inference.basis import Basis, standardize
-from jaxord.inference.coordinates import Coordinates
+from jaxord.inference.coordinates import Coordinates, Widening, slacks, widened
 from jaxord.inference.derivatives import Expansion, expand_likelihood, sampling_likelihood
 from jaxord.inference.newton import Ascent, maximize
 from jaxord.inference.ordering import expand_barrier
@@ -54,7 +54,7 @@ class Posterior(NamedTuple):
     problem: Problem
     """In standard predictors."""
     basis: Basis
-    coordinates: Coordinates
+    coordinates: Coordinates | Widening
     sparse: SparseDesign | None = None
 
     @property
@@ -101,7 +101,13 @@ def starting_point(problem: Problem) -> Array:
     counts = problem.level_counts()
     counts += jnp.minimum(0.5, counts.sum() / counts.size) * (counts == 0)
     thresholds = family.thresholds_for(link, counts / counts.sum())
-    return problem.narrow(jnp.pad(thresholds, (0, problem.num_fixed - thresholds.size)))
+    free = problem.narrow(jnp.pad(thresholds, (0, problem.num_fixed - thresholds.size)))
+    if not (problem.ordered and problem.has_patterned_thresholds):
+        return free
+    # The nearest thresholds that follow the pattern may be out of order.
+    params = problem.unpack(free)[0]
+    slack = slacks(problem, params)
+    return problem.narrow(widened(problem, params, jnp.maximum(jnp.abs(slack).mean() / 20 - slack.min(), 0)).flatten())
 
 
 class Peaks(NamedTuple):
@@ -188,16 +194,20 @@ def _covariance_root(root: Array) -> Array:
     return solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True).T
 
 
-def coordinates_at(problem: Problem, counts: Array, mode: Array, root: Array) -> Coordinates:
+def coordinates_at(problem: Problem, counts: Array, mode: Array, root: Array) -> Coordinates | Widening:
     """`root` is the Cholesky factor of the information at the mode."""
     params = problem.unpack(mode)[0]
     gap_sd = jnp.linalg.norm(jnp.diff(problem.unpack(_covariance_root(root).T)[0].thresholds), axis=0)
+    if problem.ordered and not problem.has_free_gaps:
+        slack, along = jax.linearize(lambda free: slacks(problem, problem.unpack(free)[0]), mode)
+        sd = jnp.linalg.norm(jax.vmap(along, 1)(_covariance_root(root)), axis=0)
+        return Widening(2 / sd[jnp.argmin(slack / sd)])
     sharpness = jnp.maximum(jnp.diff(params.thresholds) / gap_sd, 1)[: problem.num_free_cuts - 1]
     coordinates = Coordinates(jnp.argmin(jnp.abs(jnp.cumsum(counts)[:-1] - counts.sum() / 2)), sharpness, sharpness)
     return coordinates._replace(center=coordinates.log_gaps(problem, params)) if problem.ordered else coordinates
 
 
-def normal_at(problem: Problem, coordinates: Coordinates, mode: Array, root: Array) -> Gaussian:
+def normal_at(problem: Problem, coordinates: Coordinates | Widening, mode: Array, root: Array) -> Gaussian:
     def to_position(free: Array) -> Array:
         params, rest = problem.unpack(free)
         return jnp.append(coordinates.to_position(problem, params), rest)

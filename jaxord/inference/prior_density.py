@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 from jax.nn import logsumexp
 
-from jaxord.core.params import DEFAULT_LOG_SCALE_SD, FIXED_BLOCKS, Params
+from jaxord.core.params import DEFAULT_LOG_SCALE_SD, FIXED_BLOCKS, SLOPES, Params
 from jaxord.core.priors import Density, Dirichlet, MultivariateNormal, NestedDirichlet, Normal, Prior, StudentT
 from jaxord.core.problem import Problem
 from jaxord.distributions.dirichlet import log_dirichlet, shares_of_thresholds
@@ -55,7 +55,9 @@ def default_thresholds(family: str, link: str, counts: Array) -> Dirichlet:
 def with_default_thresholds(problem: Problem) -> Problem:
     if problem.priors.thresholds is not None:
         return problem
-    prior = default_thresholds(problem.family, problem.link, problem.level_counts(exact=True))
+    counts = problem.level_counts(exact=True)
+    # A pattern holds an empty level's thresholds in place, so such a level needs no more than the others.
+    prior = default_thresholds(problem.family, problem.link, counts + problem.has_patterned_thresholds)
     return evolve(problem, priors=evolve(problem.priors, thresholds=prior))
 
 
@@ -66,7 +68,8 @@ def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[A
     if problem.num_scales:
         # What is stated in the user's units needs the Jacobian of the stretch.
         other += _num_stated(problem) * basis.log_stretch(standard)
-    if problem.ordered and problem.num_tied and isinstance(problem.priors.thresholds, Dirichlet):
+    has_tied_gaps = problem.ordered and problem.num_tied and not problem.has_patterned_thresholds
+    if has_tied_gaps and isinstance(problem.priors.thresholds, Dirichlet):
         other -= jnp.log(jnp.diff(standard.thresholds[: problem.num_free_cuts])).sum()
     return normal + _log_defaults(problem, basis, standard), other
 
@@ -74,7 +77,7 @@ def log_prior_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[A
 def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Array, Array]:
     """The normal part and the rest of the priors that the problem names, as densities in the user's units."""
     priors, user = problem.priors, basis.to_user(standard)
-    values = jnp.concatenate([user.coef, user.nonparallel.ravel(), user.scale])
+    values = user.flatten()[user.thresholds.size :]
     terms: list[tuple[Prior | None, Array]] = [(priors.thresholds, user.thresholds)]
     terms += [(prior, values[j : j + 1]) for j, prior in zip(priors.positions, priors.single, strict=True)]
     for prior, start, end in (priors.coef, 0, problem.num_slopes), (priors.scale, problem.num_slopes, values.size):
@@ -122,14 +125,14 @@ def _log_defaults(problem: Problem, basis: Basis, standard: Params) -> Array:
     priors, total = problem.priors, jnp.zeros((), standard.thresholds.dtype)
     if priors.positions:
         # Coefficients with a prior of their own count as zero: the rest get the default of the smaller model.
-        own = problem.layout.positions("coef", "nonparallel", "scale")[list(priors.positions)]
+        own = problem.layout.positions(*SLOPES, "scale")[list(priors.positions)]
         others = problem.unflatten(basis.unstretched(standard).flatten().at[own].set(0))
         standard = basis.standard_coefficients(others)
     if priors.coef is None:
-        total += _default_slopes(problem, standard.coef, standard.nonparallel)
+        total += _default_slopes(problem, basis, standard)
     for block in FIXED_BLOCKS:
-        values = getattr(standard, block.name).ravel()
-        if block.prior_sd is not None and values.size and getattr(priors, block.name, None) is None:
+        if block.prior_sd is not None and problem.layout.size(block.name) and getattr(priors, block.name, None) is None:
+            values = getattr(standard, block.name).ravel()
             total -= values @ values / (2 * block.prior_sd**2)
     return total
 
@@ -138,7 +141,8 @@ def _num_stated(problem: Problem) -> float:
     """How many free thresholds and slopes have a prior in the user's units."""
     priors, free = problem.priors, problem.num_free_cuts
     slopes = range(problem.num_slopes) if priors.coef else [j for j in priors.positions if j < problem.num_slopes]
-    count = sum(1 if j < problem.X.shape[-1] else free / (problem.num_levels - 1) for j in slopes)
+    by_cut = range(problem.X.shape[-1], problem.X.shape[-1] + problem.layout.size("nonparallel"))
+    count = sum(free / (problem.num_levels - 1) if j in by_cut else 1 for j in slopes)
     return count + free * (not isinstance(priors.thresholds, Dirichlet))
 
 
@@ -148,10 +152,13 @@ def _restricted(prior: Density, positions: np.ndarray) -> Density:
     return evolve(prior, **{name: value[positions] for name, value in vars(prior).items() if value.ndim})
 
 
-def _default_slopes(problem: Problem, coef: Array, nonparallel: Array) -> Array:
+def _default_slopes(problem: Problem, basis: Basis, standard: Params) -> Array:
     # A nonparallel term's mean effect has the prior of a parallel one, and so has each departure from it.
-    mean = nonparallel.mean(1)
-    squares = coef @ coef + mean @ mean + jnp.square(nonparallel - mean[:, None]).sum()
+    means, nonparallel = basis.mean_effects(standard), standard.nonparallel
+    squares = means @ means + jnp.square(nonparallel - nonparallel.mean(1, keepdims=True)).sum()
+    if basis.pattern is not None:
+        # A pattern's departures move together, so they count as one: by their root mean square.
+        squares += basis.patterned_effects(standard).var(1).sum()
     return -squares / (2 * default_scale(problem.link) ** 2)
 
 

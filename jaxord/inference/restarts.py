@@ -148,7 +148,7 @@ def from_each[T](climb: Callable[[Array], T], starts: Starts) -> T:
 def _moves(problem: Problem) -> np.ndarray:
     """Three of zero, then opposite pairs of fixed random ones. They keep every row's gaps, and so its cuts in order."""
     rng, width = np.random.default_rng(0), LINKS[problem.link].width
-    cuts, p, q = problem.num_levels - 1, problem.X.shape[1], problem.rows.Z.shape[1]
+    cuts, p, q = problem.num_levels - 1, problem.X.shape[1], problem.rows.num_nonparallel
 
     def direction(size: int) -> np.ndarray:
         values = rng.normal(size=size)

@@ -35,6 +35,9 @@ class Vacancies(NamedTuple):
         filled, cuts = problem.level_counts() > 0, problem.num_levels - 1
         k, none = jnp.arange(cuts), jnp.zeros(cuts, problem.weights.dtype)
         first, last = filled.argmax(), cuts - filled[::-1].argmax()
+        if problem.ordered and (problem.has_patterned_thresholds or problem.rows.patterns is not None):
+            # A pattern lets no gap close by itself, so a barrier keeps them all open.
+            return Vacancies(k[1:] > 0, 0 * first, none, none)
         if problem.ordered:
             # Gap j is the width of level j + 1. Under a structure, it goes to a limit only with all that it equals.
             outer = (k[1:] <= first) | (k[1:] >= last)

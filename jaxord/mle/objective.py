@@ -63,7 +63,12 @@ class Objective:
     @property
     def has_barrier(self) -> bool:
         """Whether the maximum may lie on an edge, which the climb then nears from within."""
-        return self.problem.can_cross or self.problem.censoring.hidden_levels
+        return self.guards_order or self.problem.censoring.hidden_levels
+
+    @property
+    def guards_order(self) -> bool:
+        """Whether cuts could pass each other where no observation lies between them."""
+        return self.problem.can_cross or (self.problem.ordered and self.problem.has_patterned_thresholds)
 
     @property
     def is_sd(self) -> np.ndarray:
@@ -139,7 +144,7 @@ class Objective:
         else:
             total = (expand_banded_likelihood if self.band else expand_likelihood)(problem, point)
         memory = total.memory
-        if problem.can_cross:
+        if self.guards_order:
             params = problem.unpack(point)[0]
             total = total.plus(
                 expand_barrier(problem, params if vacancies is None else vacancies.opened(params)), barrier

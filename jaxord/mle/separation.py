@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from jaxord.core.groups import split
 from jaxord.core.problem import Problem
 from jaxord.core.ranges import innermost_ends
 from jaxord.core.structure import span
@@ -104,7 +105,7 @@ def _proves_overlap(A: Any) -> bool:
 class _Constraints:
     """Rows a of `a @ direction >= 0`, built on demand: few of them ever bind.
 
-    Constraint c says that for row[c], pattern high[c] of the cuts rises at least as much as pattern low[c].
+    Constraint c says that for row[c], sum high[c] of the cuts rises at least as much as sum low[c].
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -112,10 +113,12 @@ class _Constraints:
         design = np.hstack([problem.rows.X, problem.rows.Z])[used].astype(float)
         # The cuts take up any origin. A dummy keeps its zeros, which keeps the linear program sparse.
         self.is_dummy = (np.count_nonzero(design, axis=0) < _DUMMY_SHARE * len(design)) & (design.shape[1] > _WIDE)
-        design = (design - design.mean(0) * ~self.is_dummy) / np.maximum(design.std(0), np.finfo(float).tiny)
+        free = design.shape[1] - problem.rows.num_patterned
+        is_centered = ~self.is_dummy & (np.arange(design.shape[1]) < free)
+        design = (design - design.mean(0) * is_centered) / np.maximum(design.std(0), np.finfo(float).tiny)
         y, highest = np.asarray(problem.y)[used], np.asarray(problem.rows.upper)[used]
         cuts, self.p = problem.num_levels - 1, problem.rows.X.shape[1]
-        if not problem.num_tied:
+        if not problem.num_tied and problem.rows.patterns is None:
             # Empty levels go: their thresholds run off whatever the predictors do.
             levels = innermost_ends(y, highest)
             y, highest, cuts = (
@@ -126,13 +129,20 @@ class _Constraints:
         self.X = design[:, : self.p]
         self.V = np.column_stack([np.ones(len(y)), -design[:, self.p :]])
 
-        patterns, self.row, self.high, self.low = _comparisons(problem, y, highest, cuts)
-        self.total_cuts = patterns.sum(1)
-        self.patterns = sparse.csr_array(patterns @ span(problem.structure, cuts) if problem.num_tied else patterns)
-        self.cuts = self.patterns.shape[1]
+        sums, self.row, self.high, self.low = _comparisons(problem, y, highest, cuts)
+        self.total_cuts = sums.sum(1)
+        allowed = sparse.csr_array(sums @ span(problem.structure, cuts) if problem.num_tied else sums)
+        # For each column of V: how its parameters move each sum of cuts, and the predictor that they belong to.
+        self.moves, owners = [allowed] * (1 + free - self.p), [-1, *range(self.p, free)]
+        if (own := problem.rows.patterns) is not None:
+            self.moves += [sparse.csr_array(sums @ row[:, None] / np.abs(row).max()) for row in own.matrix()]
+            owners += own.sources
+        self.widths = [moves.shape[1] for moves in self.moves]
+        self.owners = np.append(np.arange(self.p), np.repeat(owners, self.widths))
         signs = np.repeat([1.0, -1.0], len(self.row))
         signs = sparse.csr_array((signs, (np.append(self.high, self.low), np.tile(self.row, 2))), (cuts + 1, len(y)))
-        self.total = np.append(-(self.total_cuts @ signs) @ self.X, (self.patterns.T @ (signs @ self.V)).T)
+        in_cuts = (moves.T @ (signs @ v) for moves, v in zip(self.moves, self.V.T, strict=True))
+        self.total = np.concatenate([-(self.total_cuts @ signs) @ self.X, *in_cuts])
         self.active = np.arange(0, len(self.row), max(len(self.row) // (8 * self.total.size), 1))
 
     def lone_columns(self) -> list[int]:
@@ -146,11 +156,10 @@ class _Constraints:
         """The columns in the separating direction of least L1 norm that leaves `held` at zero."""
         from scipy.optimize import linprog  # slow to import
 
-        q = self.V.shape[1] - 1
-        column = np.concatenate([np.arange(self.p), np.repeat([-1, *range(self.p, self.p + q)], self.cuts)])
+        column = self.owners
         cost = np.tile(column >= 0, 2).astype(float)
         bounds = [(0, 0 if j in held else None) for j in np.tile(column, 2)]
-        while self.cuts:
+        while self.widths[0]:
             # The last constraint makes some margin positive, which rules out standing still.
             matrix = sparse.vstack([self._rows(self.active), self.total[None]])
             least = np.append(np.zeros(len(self.active)), len(self.row))
@@ -171,25 +180,26 @@ class _Constraints:
 
     def _rows(self, which: NDArray[np.intp]) -> sparse.csr_array:
         row, high, low = self.row[which], self.high[which], self.low[which]
-        at_cuts, shift = self.patterns[high] - self.patterns[low], self.total_cuts[low] - self.total_cuts[high]
-        parts = [shift[:, None] * self.X[row], *(at_cuts * v[:, None] for v in self.V[row].T)]
+        shift, columns = self.total_cuts[low] - self.total_cuts[high], zip(self.moves, self.V[row].T, strict=True)
+        parts = [shift[:, None] * self.X[row], *((moves[high] - moves[low]) * v[:, None] for moves, v in columns)]
         return sparse.hstack(parts, "csr")
 
     def _margins(self, direction: NDArray[np.float64]) -> NDArray[np.float64]:
         columns = [-self.X @ direction[: self.p], *self.V.T]
-        by_pattern = [self.total_cuts, *(self.patterns @ part for part in direction[self.p :].reshape(-1, self.cuts))]
-        moves = (v[self.row] * (at[self.high] - at[self.low]) for v, at in zip(columns, by_pattern, strict=True))
+        parts = zip(self.moves, split(direction[self.p :], self.widths), strict=True)
+        by_sum = [self.total_cuts, *(moves @ part for moves, part in parts)]
+        moves = (v[self.row] * (at[self.high] - at[self.low]) for v, at in zip(columns, by_sum, strict=True))
         return np.asarray(sum(moves))
 
 
 def _comparisons(problem: Problem, y: Any, highest: Any, cuts: int) -> tuple[Any, Any, Any, Any]:
-    """(patterns, row, high, low): what each row asks of its cuts. A range asks it of those beyond its two ends."""
+    """(sums, row, high, low): what each row asks of its cuts. A range asks it of those beyond its two ends."""
     if problem.family == "adjacent":
         # A row wants its level's odds to rise against every other's, and those are sums of cuts.
         level = np.arange(cuts + 1)
         row, other = np.nonzero((level < y[:, None]) | (level > highest[:, None]))
         return np.tri(cuts + 1, cuts, -1), row, other, np.where(other < y[row], y[row], highest[row])
-    # A row wants the cut above it higher, and the cuts that it passed lower. The last pattern is empty.
+    # A row wants the cut above it higher, and the cuts that it passed lower. The last sum is empty.
     if problem.ordered and not problem.can_cross:
         row, cut = np.tile(np.arange(len(y)), 2), np.append(highest, y - 1)
         row, cut = (part[(cut >= 0) & (cut < cuts)] for part in (row, cut))

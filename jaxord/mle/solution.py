@@ -254,10 +254,10 @@ def _solve(objective: Objective, how: _How) -> _Optimum:
 
     vanished = jnp.abs(position[fixed:]) < epsilon(size) ** 0.3
     pressed = (vanished & objective.is_sd).any()
-    if problem.can_cross:
+    if objective.guards_order:
         # Only a gap that is pressed against zero keeps shrinking with the barrier.
         before, after = (
-            jnp.diff(params.thresholds) - least_gaps(problem, params.nonparallel)
+            jnp.diff(params.thresholds) - least_gaps(problem, params)
             for params, _ in (problem.unpack(out_of_the_way(problem, free)) for free in path.position[-2:])
         )
         pressed |= (after < 0.7 * before).any()

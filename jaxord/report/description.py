@@ -1,5 +1,7 @@
 """What `print` says of a model and of a fit."""
 
+from itertools import compress
+
 from jaxord.core.params import DEFAULT_LOG_SCALE_SD
 from jaxord.errors import listing
 from jaxord.frames import ModelFrame, Survey
@@ -44,8 +46,9 @@ def model_facts(frame: ModelFrame) -> dict[str, str]:
     }
     priors = {name: f"default, {text}" for name, text in defaults.items() if text} | dict(frame.spec.priors)
     return basic_facts(frame) | {
-        "parallel": listing(frame.parallel_names, 12),
+        "parallel": listing(list(compress(frame.design.names, ~frame.varies)), 12),
         "nonparallel": listing(frame.nonparallel_names, 12),
+        "patterns": "\n".join(f"{frame.design.names[j]} by {formula.text}" for j, formula in frame.patterns.items()),
         "scale": listing(frame.scales.names if frame.scales else (), 12),
         "random": "\n".join(f"{listing(each.terms)} by {each.name}" for each in frame.groupings),
         "priors": "\n".join(f"{name}: {prior}" for name, prior in priors.items()),

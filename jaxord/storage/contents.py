@@ -67,6 +67,7 @@ def to_groups(fit: Contents, keep: Sequence[str]) -> tuple[dict[str, Any], dict[
         "chained": isinstance(uncertainty, Chained),
         "levels": list(map(values.label_to_json, frame.levels)),
         "nonparallel": frame.varies.tolist(),
+        "patterns": {str(j): formula.text for j, formula in frame.patterns.items()},
         "priors": {name: values.prior_to_json(prior) for name, prior in frame.spec.priors.items()},
         "thin_effects": getattr(uncertainty, "every", 1),
         "dropped": frame.dropped,
@@ -112,7 +113,9 @@ def _rebuilt_frame(groups: Mapping[str, Any], description: dict[str, Any]) -> Mo
         priors={name: values.prior_from_json(prior) for name, prior in description["priors"].items()},
     )
     reading = Reading(from_file=True, format_1=bool(description["read_as_format_1"]))
-    frame = build_frame(spec, data, reading, np.array(description["nonparallel"], bool))
+    patterns = description.get("patterns", {})
+    forms = [patterns.get(str(j), bool(varies)) for j, varies in enumerate(description["nonparallel"])]
+    frame = build_frame(spec, data, reading, forms)
     same_columns = np.allclose(_fingerprint(frame), description["fingerprint"], 1e-7, 1e-9)
     if sorted(frame.names) != sorted(description["names"]) or not same_columns:
         raise InputError("Its formula no longer gives the columns that were fitted. Has formulaic changed a transform?")
@@ -143,7 +146,8 @@ def _stored_draws(frame: ModelFrame, method: str, groups: Mapping[str, Any], thi
 def _check_loadable(frame: ModelFrame) -> None:
     """So that no file is written which could not be read."""
     parsed = parse_formula(frame.spec.formula, list(frame.data))
-    sources = [expression.source for design in frame.designs for expression in design.expressions]
+    over_cuts = [formula.design for formula in (frame.baseline, *frame.patterns.values()) if formula]
+    sources = [expression.source for design in frame.designs + over_cuts for expression in design.expressions]
     for source in sources + [parsed.response] * (not (parsed.counts or parsed.ends)):
         Expression(source, Reading(from_file=True))
 
@@ -166,5 +170,9 @@ def _fingerprint(frame: ModelFrame) -> Floats:
     columns = np.column_stack([rows.X, rows.Z, rows.W, rows.offset, rows.y, rows.weights, *rows.codes, *rows.designs])
     if rows.highest is not None:
         columns = np.column_stack([columns, rows.highest])
+    return np.concatenate([_moments(columns), *([] if rows.patterns is None else [_moments(rows.patterns.matrix().T)])])
+
+
+def _moments(columns: Floats) -> Floats:
     size = np.abs(columns).mean(0)
     return np.append(np.log(size + 1e-300), np.cos(np.arange(len(columns))) @ columns / (len(columns) * size + 1e-300))

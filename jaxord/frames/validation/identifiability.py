@@ -55,11 +55,12 @@ def check_scale(problem: Problem, names: Sequence[str]) -> None:
     """
     rows, several_cuts = problem.rows, problem.num_levels > 2
     # A random effect or an offset has a size of its own to be scaled.
-    if not names or problem.factors or problem.scaled_offset or (several_cuts and not rows.Z.shape[1]):
+    if not names or problem.factors or problem.scaled_offset or (several_cuts and not rows.num_nonparallel):
         return
     used, rng = np.asarray(rows.weights) > 0, np.random.default_rng(0)
     Z, X, W = (
-        (part[used] - part[used].mean(0)) / part[used].std(0) for part in map(np.asarray, (rows.Z, rows.X, rows.W))
+        (part[used] - part[used].mean(0)) / part[used].std(0)
+        for part in map(np.asarray, (rows.Z[:, : rows.num_nonparallel], rows.X, rows.W))
     )
     per_cut = np.column_stack([np.ones(len(W)), Z])
     residuals = []

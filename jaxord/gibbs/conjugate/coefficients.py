@@ -43,11 +43,12 @@ def units_at_risk(problem: Problem) -> Array:
 
 def gram_matrix(problem: Problem) -> Array:
     at_risk = units_at_risk(problem)
-    return assemble_hessian(problem.rows, RowDerivatives(None, at_risk, at_risk, None), at_risk.shape[1])
+    gram = assemble_hessian(problem.rows, RowDerivatives(None, at_risk, at_risk, None), at_risk.shape[1])
+    return problem.narrow(problem.narrow(gram).T)
 
 
 def prepare_regression(problem: Problem, gram: Array, log_prior: LogPriorParts, anywhere: Params) -> Regression:
-    moves = jnp.eye(problem.num_fixed, dtype=gram.dtype)
+    moves = problem.narrow(jnp.eye(problem.num_fixed, dtype=gram.dtype))
     if problem.family == "cumulative":
         moves = block_diag(jnp.ones_like(anywhere.thresholds)[:, None], jnp.eye(problem.num_slopes, dtype=moves.dtype))
     prior = -jax.hessian(lambda flat: log_prior(problem.unflatten(flat))[0])(anywhere.flatten())
@@ -64,7 +65,7 @@ def coefficient_step(
     from_data = assemble_gradient(problem.rows, None, -residuals, at_risk.shape[1]).flatten()
     fixed = params.fixed
     from_prior, other = jax.grad(log_prior, has_aux=True)(fixed)
-    gradient = from_data + from_prior.flatten() @ moves
+    gradient = problem.narrow(from_data) + from_prior.flatten() @ moves
 
     noise = jax.random.normal(key, (len(root) + 1,), root.dtype)
     proposed = with_fixed(params, problem.unflatten(fixed.flatten() + moves @ (root @ (gradient @ root + noise[1:]))))

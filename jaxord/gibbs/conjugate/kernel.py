@@ -63,7 +63,8 @@ class AlbertChib(NamedTuple):
         if params is None:
             return self._disperse(position)
         params = params._replace(effects=params.effects or no_effects(self.problem))
-        return self._state(with_fixed(params, self.posterior.basis.to_standard(params)))
+        free = self.problem.narrow(self.posterior.basis.to_standard(params).flatten())
+        return self._state(with_fixed(params, self.problem.unpack(free)[0]))
 
     @compiled()
     def _disperse(self, key: Any) -> AugmentedState:
@@ -122,7 +123,7 @@ def albert_chib(problem: Problem) -> AlbertChib:
     require_few_levels(problem, "The albert-chib sampler", "Use gibbs or mle.")
     check_conjugate(problem, _refusal)
     problem = problem.by_unit(_refusal).with_typical_rows()
-    if (counts := known_counts(problem)) is not None and not counts[[0, -1]].all():
+    if (counts := known_counts(problem)) is not None and not (counts[[0, -1]].all() or problem.num_tied):
         raise _refusal("needs an observation in the lowest and in the highest level")
     with sized_for(newton_cost(problem := problem.padded())):
         return _albert_chib(problem)
@@ -133,8 +134,10 @@ def check_conjugate(problem: Problem, refusal: Callable[[str], InputError]) -> N
         raise refusal(f"needs the probit link, not {problem.link}")
     if problem.family == "adjacent":
         raise refusal("needs latent values, which an adjacent-category model does not have")
-    if problem.num_scales or problem.num_tied or problem.prior_only:
-        raise refusal("has no conjugate step for scale terms, structured thresholds or the prior alone")
+    if problem.num_scales or problem.prior_only:
+        raise refusal("has no conjugate step for scale terms or the prior alone")
+    if problem.num_tied and problem.ordered:
+        raise refusal("moves a cumulative model's thresholds one by one, which structured thresholds do not allow")
     if problem.can_cross:
         raise refusal("cannot keep the curves of a nonparallel cumulative model from crossing")
     if any(factor.terms > 1 or not factor.intercept or factor.size < 2 for factor in problem.factors):
