@@ -1,5 +1,5 @@
 """Prior distributions, for the `priors` argument of `Model` and of `core.Problem`."""
 
-from jaxord.core.priors import LKJ, Dirichlet, Flat, HalfNormal, MultivariateNormal, Normal, StudentT
+from jaxord.core.priors import LKJ, Contrast, Dirichlet, Flat, HalfNormal, MultivariateNormal, Normal, StudentT
 
-__all__ = ["LKJ", "Dirichlet", "Flat", "HalfNormal", "MultivariateNormal", "Normal", "StudentT"]
+__all__ = ["LKJ", "Contrast", "Dirichlet", "Flat", "HalfNormal", "MultivariateNormal", "Normal", "StudentT"]

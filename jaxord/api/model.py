@@ -37,7 +37,8 @@ class Model(Described):
             cutpoint's number from 1 to K - 1.
         scale: terms as "g + x", for the log of the latent noise's scale.
         thresholds: "flexible", "equidistant", "symmetric", or a formula in `cut` such as "bs(cut, df=4)".
-        priors: from "coef", "thresholds", "scale", "sd", "corr" or one coefficient's name to a `jo.priors` object.
+        priors: from "coef", "thresholds", "scale", "sd", "corr" or one coefficient's name to a `jo.priors` object;
+            and from "contrasts" to a list of `jo.priors.Contrast`.
         missing: "error", or "drop" to leave out rows with gaps in the columns used.
 
     Example:

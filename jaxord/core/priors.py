@@ -175,6 +175,42 @@ class LKJ(_Described):
         _store(self, eta=eta, positive=("eta",))
 
 
+@pytree
+class Contrast:
+    """A prior on eta at one setting of the predictors, less eta at another. It goes in a list, under "contrasts".
+
+    The difference is averaged over the rows, and over the cutpoints if an effect is not parallel. The prior takes the
+    place of what the default would say of that difference, and multiplies any that is given for coefficients.
+
+    Args:
+        first: from variables to their values, as {"arm": "b"}; the others stay as in each row. For a `core.Problem`, a
+            vector with a value for each column of `X` and then of `nonparallel`.
+        second: the same, for the setting that is subtracted.
+        prior: a `Normal` or a `StudentT`.
+    """
+
+    first: Any
+    second: Any
+    prior: Normal | StudentT
+
+    def __init__(self, first: Any, second: Any, prior: Normal | StudentT) -> None:
+        if not isinstance(prior, Normal | StudentT):
+            raise InputError(f"The prior of a Contrast must be Normal or StudentT, from jo.priors, not {prior}.")
+        _check_shapes("contrasts", prior, 1)
+        sides = (dict(side) if isinstance(side, Mapping) else as_array(side) for side in (first, second))
+        vars(self).update(zip(("first", "second"), sides, strict=True), prior=prior)
+
+    def __str__(self) -> str:
+        return f"{self.first} against {self.second}, {self.prior}"
+
+
+def listed_contrasts(given: Any) -> tuple[Contrast, ...]:
+    contrasts = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(each, Contrast) for each in contrasts):
+        raise InputError(f"The priors for 'contrasts' must be a list of jo.priors.Contrast, not {given}.")
+    return contrasts
+
+
 Density = Flat | Normal | StudentT | MultivariateNormal
 Prior = Density | Dirichlet
 
@@ -194,6 +230,7 @@ class Priors:
     sd: HalfNormal | Normal | StudentT | None = None
     corr: LKJ | None = None
     single: tuple[Density, ...] = ()
+    contrasts: tuple[Contrast, ...] = ()
     positions: tuple[int, ...] = static(default=())
 
     @staticmethod
@@ -201,7 +238,8 @@ class Priors:
         """From a dict whose keys are the fields' names, or the position of one coefficient."""
         if not isinstance(given, Mapping):
             raise InputError("priors must be a dict, such as {'coef': jo.priors.Normal(0, 1)}.")
-        count = num_slopes + num_scales
+        given = dict(given)
+        contrasts, count = listed_contrasts(given.pop("contrasts", ())), num_slopes + num_scales
         slots: dict[Any, tuple[Any, int]] = {
             "coef": (Density, num_slopes),
             "thresholds": (Prior, num_levels - 1),
@@ -211,7 +249,9 @@ class Priors:
         }
         for key, prior in given.items():
             if key not in slots and key not in range(count):
-                raise InputError(f"A prior's key must be {listing(slots)} or a position below {count}: {key!r}.")
+                raise InputError(
+                    f"A prior's key must be {listing([*slots, 'contrasts'])} or a position below {count}: {key!r}."
+                )
             kinds, size = slots.get(key, (Density, 1))
             if not isinstance(prior, kinds):
                 allowed = ", ".join(kind.__name__ for kind in get_args(kinds) or [kinds])
@@ -221,7 +261,7 @@ class Priors:
         if any(isinstance(given.get("coef" if j < num_slopes else "scale"), MultivariateNormal) for j in positions):
             raise InputError("A MultivariateNormal prior covers every coefficient; give none its own prior.")
         named = {key: given.get(key) for key in slots}
-        return Priors(**named, single=tuple(given[j] for j in positions), positions=positions)
+        return Priors(**named, single=tuple(given[j] for j in positions), contrasts=contrasts, positions=positions)
 
 
 def _check_shapes(key: Any, prior: object, size: int) -> None:

@@ -17,7 +17,7 @@ from jaxord.core.groups import Factor, Groups, Nesting, Solver, are_large, inner
 from jaxord.core.layout import Layout, layout_of
 from jaxord.core.params import SLOPES, Params
 from jaxord.core.patterns import Patterns
-from jaxord.core.priors import Priors
+from jaxord.core.priors import Contrast, Priors
 from jaxord.core.ranges import Censoring, exact_counts, spread_counts
 from jaxord.core.rows import Rows, are_whole, checked_highest, checked_rows, pad_rows, padded_size
 from jaxord.core.structure import Pattern, Structure, checked_structure, num_free_cuts, span
@@ -49,7 +49,8 @@ class Problem:
         nonparallel: (rows, q) further predictors, with one coefficient per threshold.
         offset: (rows,) a known part of the linear predictor.
         priors: from "coef", "thresholds", "scale", "sd" or "corr" to a `jaxord.priors` object; or from one
-            coefficient's position, counted through `coef`, the rows of `nonparallel`, `pattern` and `scale`.
+            coefficient's position, counted through `coef`, the rows of `nonparallel`, `pattern` and `scale`; or from
+            "contrasts" to a list of `Contrast`.
         groups: one `Groups` for each factor with random effects.
         scale: (rows, s) predictors of the log of the noise's scale. No intercept.
         thresholds: "flexible", "equidistant" or "symmetric"; or (K - 1, m) columns that, with a constant, the
@@ -124,7 +125,18 @@ class Problem:
         vars(self)["priors"] = self.checked_priors(priors or {})
 
     def checked_priors(self, given: Mapping[Any, Any]) -> Priors:
-        return Priors.from_mapping(given, self.num_slopes, self.num_scales, self.num_levels, self.num_sds)
+        priors = Priors.from_mapping(given, self.num_slopes, self.num_scales, self.num_levels, self.num_sds)
+        if priors.contrasts:
+            _check_contrasts(priors.contrasts, self.columns_with_priors(priors))
+        return priors
+
+    def columns_with_priors(self, priors: Priors) -> np.ndarray:
+        """Which of the columns of X and `nonparallel` have a prior of their own on every one of their coefficients."""
+        own: Any = self.unflatten(np.isin(np.arange(self.num_fixed) - (self.num_levels - 1), priors.positions))
+        parallel = np.array(own.coef)
+        if self.rows.patterns is not None:
+            np.logical_and.at(parallel, list(self.rows.patterns.sources), own.pattern)
+        return np.append(parallel, own.nonparallel.all(1))
 
     @property
     def X(self) -> Array:
@@ -347,6 +359,23 @@ def _check_sampled_units(weights: np.ndarray) -> None:
             remedy = "Use double precision, under jax.enable_x64(True)."
         raise InputError(
             f"The weights add up to {units:.3g} units, and a sampler's limit in {weights.dtype} is {most:.0e}. {remedy}"
+        )
+
+
+def _check_contrasts(contrasts: Sequence[Contrast], has_prior: np.ndarray) -> None:
+    sides = [side for contrast in contrasts for side in (contrast.first, contrast.second)]
+    if any(isinstance(side, Mapping) or side.shape != has_prior.shape for side in sides):
+        raise InputError(
+            f"A Problem's Contrast takes two vectors, of its {has_prior.size} columns of X and nonparallel."
+        )
+    if not is_concrete(sides):
+        return
+    matrix = np.array([np.subtract(each.first, each.second, dtype=float) for each in contrasts])[:, ~has_prior]
+    sizes = np.maximum(np.abs(np.array(sides, float)[:, ~has_prior]).max(0), np.finfo(float).tiny)
+    if not matrix.size or np.linalg.matrix_rank(matrix / sizes, 1e-10) < len(matrix):
+        raise InputError(
+            "Each Contrast must say something new, but one compares settings with the same eta, or follows from the "
+            "other contrasts and from coefficients that have their own priors. Leave it out."
         )
 
 

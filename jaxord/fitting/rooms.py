@@ -38,7 +38,8 @@ def room_to_maximize(problem: Problem, like: Problem | None = None) -> Room | No
 def room_to_sample(problem: Problem, steps: int) -> Room | None:
     """A spare coefficient follows its default prior. Each one thins the proposal's heavy tail, so there are few."""
     priors = problem.priors
-    if not _can_widen(problem) or priors.coef is not None or priors.positions or has_heavy_priors(problem):
+    has_default = priors.coef is None and not (priors.positions or priors.contrasts)
+    if not (_can_widen(problem) and has_default) or has_heavy_priors(problem):
         return None
     if steps > _QUICK_STEPS or problem.num_rows > _QUICK_ROWS or problem.num_free <= TUNING.tiny_parameters:
         return None

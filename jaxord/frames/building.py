@@ -100,7 +100,7 @@ def build_frame(
     read = {form: CutFormula.read("A pattern", form, cuts, reading) for form in set(forms) if isinstance(form, str)}
     patterns = {j: read[form] for j, form in enumerate(forms) if isinstance(form, str) and read[form].design.names}
     return ModelFrame(
-        spec=replace(spec, scale=scale, priors=dict(spec.priors)),
+        spec=replace(spec, scale=scale, priors=_copied(spec.priors)),
         data=frame,
         dropped=len(given) - len(frame),
         response=response,
@@ -116,3 +116,9 @@ def build_frame(
         columns=tuple(dict.fromkeys(used)),
         matrices=Matrices(matrix, W, None if offsets is None else offset.sum(1), groups),
     )
+
+
+def _copied(priors: Mapping[str, Any]) -> dict[str, Any]:
+    """So that the caller's later changes do not reach the model. An empty list of contrasts is no prior."""
+    copies = {name: list(prior) if isinstance(prior, list | tuple) else prior for name, prior in priors.items()}
+    return {name: prior for name, prior in copies.items() if (name, prior) != ("contrasts", [])}

@@ -20,6 +20,7 @@ from jaxord.core.problem import Problem
 from jaxord.core.ranges import turnbull_counts
 from jaxord.core.rows import Rows, are_whole
 from jaxord.errors import InputError, listing
+from jaxord.frames.contrast_priors import in_columns
 from jaxord.frames.cut_formulas import CutFormula
 from jaxord.frames.data.columns import holds_numbers, in_bins
 from jaxord.frames.data.table import as_pandas, column_names, complete_rows, require_columns, without_padding
@@ -107,11 +108,16 @@ class ModelFrame:
         columns = self.slope_columns + self.scale_names
         kinds = ["coef", "thresholds", *["scale"] * bool(self.scales), *["sd", "corr"] * bool(self.groupings)]
         by_position: dict[Any, Any] = {key: prior for key, prior in priors.items() if key in kinds}
+        if "contrasts" in priors and not ("contrasts" in columns and isinstance(priors["contrasts"], Density)):
+            sources = (self.design, self.offsets, self.data, self.row_weights)
+            by_position["contrasts"] = in_columns(priors["contrasts"], *sources, np.argsort(self.is_free, stable=True))
         # One cutpoint's own prior comes after its term's, and replaces it.
         for key in sorted(priors.keys() - by_position.keys(), key=slopes.__contains__):
             positions = [j for j, name in enumerate(slopes if key in slopes else columns) if name == key]
             if not positions:
-                raise InputError(f"There is no '{key}' to set a prior on. Use {listing(kinds + slopes, 20)}.")
+                raise InputError(
+                    f"There is no '{key}' to set a prior on. Use {listing([*kinds, 'contrasts', *slopes], 20)}."
+                )
             if not isinstance(priors[key], Density):
                 raise InputError(f"The prior for '{key}' must be Normal, StudentT or Flat, from jo.priors.")
             by_position |= dict.fromkeys(positions, priors[key])

@@ -44,8 +44,9 @@ def _draw_directly(
     """All but the thresholds, if the coefficients' prior is a normal in standard units and the SDs have the default."""
     priors = problem.priors
     stated = [prior for prior in (priors.coef, priors.scale, *priors.single) if prior is not None]
+    stated += [contrast.prior for contrast in priors.contrasts]
     # Scale terms stretch the slopes, so what is normal in the user's units is not so in standard ones.
-    stretched = problem.num_scales and (priors.coef is not None or priors.positions)
+    stretched = problem.num_scales and (priors.coef is not None or priors.positions or priors.contrasts)
     normal = not stretched and all(isinstance(prior, Normal | MultivariateNormal) for prior in stated)
     if not normal or priors.sd is not None:
         return None

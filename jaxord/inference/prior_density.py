@@ -86,6 +86,11 @@ def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Arra
             terms.append(
                 (_restricted(prior, shared - start), values[shared]) if priors.positions else (prior, values[start:end])
             )
+    if priors.contrasts:
+        differences = (
+            _contrast_rows(problem, basis) @ basis.mean_effects(standard) * jnp.exp(basis.log_stretch(standard))
+        )
+        terms += [(contrast.prior, differences[j : j + 1]) for j, contrast in enumerate(priors.contrasts)]
 
     normal = other = jnp.zeros((), values.dtype)
     for each, part in terms:
@@ -96,6 +101,16 @@ def stated_parts(problem: Problem, basis: Basis, standard: Params) -> tuple[Arra
         elif each is not None:
             other += each.log_density(part)
     return normal.astype(values.dtype), other.astype(values.dtype)
+
+
+def _contrast_rows(problem: Problem, basis: Basis) -> Array:
+    """Each contrast's difference in the standard predictors."""
+    return _in_standard(problem, basis, jnp.stack([each.first - each.second for each in problem.priors.contrasts]))
+
+
+def _in_standard(problem: Problem, basis: Basis, differences: Array) -> Array:
+    """From the columns of X and then `nonparallel`. A basis has them the other way round."""
+    return jnp.roll(differences.astype(basis.unmix.dtype), problem.rows.num_nonparallel, 1) @ basis.unmix
 
 
 def log_prior_by_level(problem: Problem, basis: Basis, standard: Params) -> Array:
@@ -138,11 +153,12 @@ def _log_defaults(problem: Problem, basis: Basis, standard: Params) -> Array:
 
 
 def _num_stated(problem: Problem) -> float:
-    """How many free thresholds and slopes have a prior in the user's units."""
+    """How many free thresholds, slopes and contrasts in place of slopes have a prior in the user's units."""
     priors, free = problem.priors, problem.num_free_cuts
     slopes = range(problem.num_slopes) if priors.coef else [j for j in priors.positions if j < problem.num_slopes]
     by_cut = range(problem.X.shape[-1], problem.X.shape[-1] + problem.layout.size("nonparallel"))
     count = sum(free / (problem.num_levels - 1) if j in by_cut else 1 for j in slopes)
+    count += len(priors.contrasts) * (priors.coef is None)
     return count + free * (not isinstance(priors.thresholds, Dirichlet))
 
 
@@ -155,6 +171,12 @@ def _restricted(prior: Density, positions: np.ndarray) -> Density:
 def _default_slopes(problem: Problem, basis: Basis, standard: Params) -> Array:
     # A nonparallel term's mean effect has the prior of a parallel one, and so has each departure from it.
     means, nonparallel = basis.mean_effects(standard), standard.nonparallel
+    if problem.priors.contrasts:
+        # The default is spherical here. Given the contrasts, it is therefore the same in the directions across them.
+        own = np.eye(len(means))[problem.columns_with_priors(problem.priors)]
+        stated = jnp.vstack([_in_standard(problem, basis, jnp.asarray(own)), _contrast_rows(problem, basis)])
+        directions = jnp.linalg.qr(stated.T)[0]
+        means -= directions @ (means @ directions)
     squares = means @ means + jnp.square(nonparallel - nonparallel.mean(1, keepdims=True)).sum()
     if basis.pattern is not None:
         # A pattern's departures move together, so they count as one: by their root mean square.

@@ -52,7 +52,8 @@ def likelihood_is_concave(problem: Problem) -> bool:
 def has_heavy_priors(problem: Problem) -> bool:
     """A t that conflicts with the data gives a second mode too."""
     priors = problem.priors
-    return any(isinstance(prior, StudentT) for prior in (priors.coef, priors.thresholds, *priors.single))
+    stated = (priors.coef, priors.thresholds, *priors.single, *(contrast.prior for contrast in priors.contrasts))
+    return any(isinstance(prior, StudentT) for prior in stated)
 
 
 def may_have_modes(problem: Problem) -> bool:

@@ -51,8 +51,12 @@ def model_facts(frame: ModelFrame) -> dict[str, str]:
         "patterns": "\n".join(f"{frame.design.names[j]} by {formula.text}" for j, formula in frame.patterns.items()),
         "scale": listing(frame.scales.names if frame.scales else (), 12),
         "random": "\n".join(f"{listing(each.terms)} by {each.name}" for each in frame.groupings),
-        "priors": "\n".join(f"{name}: {prior}" for name, prior in priors.items()),
+        "priors": "\n".join(f"{name}: {each}" for name, prior in priors.items() for each in _listed(prior)),
     }
+
+
+def _listed(prior: object) -> list[object]:
+    return prior if isinstance(prior, list) else [prior]
 
 
 def integration_fact(frame: ModelFrame, nodes: int, loglik_error: float) -> str:

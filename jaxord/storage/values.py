@@ -59,11 +59,23 @@ def label_from_json(stored: Any) -> Any:
 
 
 def prior_to_json(prior: Any) -> list[Any]:
+    if isinstance(prior, list | tuple | priors.Contrast):
+        return ["contrasts", list(map(_contrast_to_json, priors.listed_contrasts(prior)))]
     return [type(prior).__name__, {name: np.asarray(value).tolist() for name, value in vars(prior).items()}]
 
 
 def prior_from_json(stored: list[Any]) -> Any:
-    return _PRIORS[stored[0]](**stored[1])
+    return list(map(_contrast_from_json, stored[1])) if stored[0] == "contrasts" else _PRIORS[stored[0]](**stored[1])
+
+
+def _contrast_to_json(contrast: priors.Contrast) -> list[Any]:
+    sides = ({name: label_to_json(value) for name, value in side.items()} for side in (contrast.first, contrast.second))
+    return [*sides, prior_to_json(contrast.prior)]
+
+
+def _contrast_from_json(stored: list[Any]) -> priors.Contrast:
+    first, second = ({name: label_from_json(value) for name, value in side.items()} for side in stored[:2])
+    return priors.Contrast(first, second, prior_from_json(stored[2]))
 
 
 def table_to_arrays(data: pd.DataFrame) -> tuple[list[Any], dict[str, Any]]:

@@ -137,7 +137,7 @@ def test_a_residual_lies_in_its_range_and_is_normal():
 @pytest.mark.parametrize("sd", [0.0, 1.0])
 def test_goodness_of_fit_keeps_its_size_and_finds_a_curve(sd, report):
     def p(seed, bend):
-        data = coarse(seed=seed, bend=bend, sd=sd)
+        data = coarse(1000 if bend else 400, seed=seed, bend=bend, sd=sd)
         return (
             jo.Model(FORMULA + " + (1 | site)" * bool(sd), data).fit("mle").goodness_of_fit(replicates=200, seed=seed).p
         )

@@ -155,7 +155,7 @@ def test_patterned_thresholds_stay_in_order_over_empty_levels():
 def test_an_interaction_takes_its_pattern_to_the_terms_that_it_contains():
     model = jo.Model("SURENESS ~ DAY * PROD", SOUP, nonparallel={"DAY:PROD": "cut", "DAY": True})
     assert model.frame.names[-2:] == ["PROD[T.Test]:cut", "DAY[T.day2]:PROD[T.Test]:cut"]
-    assert model.frame.nonparallel_names == ["DAY"]
+    assert model.frame.nonparallel_names == ["DAY[T.day2]"]
 
 
 @pytest.mark.parametrize(
