@@ -25,10 +25,26 @@ class Tiny(NamedTuple):
     scale: bool = False
     thresholds: str = "flexible"
     censored: bool = False
+    pattern: bool = False
+    """Whether the effect of X grows with the square of the cutpoint's number."""
+    contrast: bool = False
+    """Whether the slope's prior is stated for a contrast, in place of the default."""
+    switched: bool = False
+    """Whether the curves must be in order at Z = 2 as well."""
 
     @property
     def centers(self):
         return np.array([-0.7, 0.7] if self.thresholds == "flexible" else [-1.0, 0, 1])
+
+    @property
+    def line(self):
+        """An orthonormal basis of the thresholds. Patterned ones bend, and the others lie on a line."""
+        steps = np.arange(len(self.centers)) ** (1 + (self.thresholds == "patterned"))
+        return np.linalg.qr(np.vander(steps, 2, increasing=True))[0]
+
+    @property
+    def curve(self):
+        return (np.arange(len(self.centers)) / 4) ** 2
 
     def ranges(self, y):
         """What is seen of the levels `y`. If censored, one row in four cannot tell each of three pairs apart."""
@@ -48,8 +64,16 @@ class Tiny(NamedTuple):
             0: priors.StudentT(4, 0, 0.7),
             "thresholds": priors.Normal(self.centers, 1),
         }
+        if self.contrast:
+            stated = {
+                "thresholds": stated["thresholds"],
+                "contrasts": [priors.Contrast([3], [1], priors.StudentT(4, 0, 1.4))],
+            }
         stated |= {"scale": priors.Normal(0, 0.5), "sd": priors.HalfNormal(0.8), "corr": priors.LKJ(2)}
         options = {"nonparallel": Z[:, : self.nonparallel], "scale": W[:, : self.scale], "thresholds": self.thresholds}
+        options |= {"thresholds": self.line[:, 1]} if self.thresholds == "patterned" else {}
+        options |= {"patterns": {0: self.curve}} if self.pattern else {}
+        options |= {"ordered_at": [[0.0, 2.0]]} if self.switched else {}
         return core.Problem(
             X,
             y,
@@ -65,14 +89,19 @@ class Tiny(NamedTuple):
     def prior(self, rng, count):
         """Params with a leading axis."""
         cuts, many = len(self.centers), 30 * count
-        line = np.linalg.qr(np.vander(np.arange(cuts), 2))[0]
-        # A spherical normal restricted to equidistant values is its projection onto them.
-        thresholds = self.centers + rng.normal(size=(many, cuts)) @ line @ line.T
-        nonparallel = 0.7 * rng.normal(size=(many, int(self.nonparallel), cuts)) @ line @ line.T
-        valid = (np.diff(thresholds) > 0).all(1) & (np.diff(thresholds - nonparallel.sum(1)) > 0).all(1)
+        # A spherical normal restricted to a subspace is its projection onto that.
+        projection = self.line @ self.line.T
+        thresholds = (self.centers + rng.normal(size=(many, cuts))) @ projection
+        nonparallel = 0.7 * rng.normal(size=(many, int(self.nonparallel), cuts)) @ projection
+        pattern = 0.7 * rng.normal(size=(many, int(self.pattern)))
+        rows = [*zip(X[:, 0], Z[:, 0], strict=True), *[(0, 2)] * self.switched]
+        by_row = (thresholds - x * pattern.sum(1)[:, None] * self.curve - z * nonparallel.sum(1) for x, z in rows)
+        valid = np.all([(np.diff(cuts) > 0).all(1) for cuts in by_row], 0)
         kept = np.flatnonzero(valid | (self.family != "cumulative"))[:count]
         coef, scale = 0.7 * rng.standard_t(4, (count, 1)), 0.5 * rng.normal(size=(count, int(self.scale)))
-        params = core.Params(thresholds[kept], coef, nonparallel[kept], scale)
+        params = core.Params(
+            thresholds[kept], coef, nonparallel[kept], scale, pattern=pattern[kept] if self.pattern else None
+        )
         if not self.factors:
             return params
         terms = 2 if self.second_term else 1
@@ -91,6 +120,8 @@ class Tiny(NamedTuple):
             eta = eta + effects[:, codes, 0] + (self.second_term == "slope") * effects[:, codes, -1] * X[:, 0]
             log_scale = log_scale + (self.second_term == "scale") * effects[:, codes, -1]
         cuts = params.thresholds.T[..., None] - params.nonparallel.sum(1).T[..., None] * Z[:, 0]
+        if self.pattern:
+            cuts = cuts - self.curve[:, None, None] * (params.pattern @ X.T)
         return oracle.level_probs((cuts - eta) / np.exp(log_scale), self.family, self.link)
 
     def data(self, rng, params):

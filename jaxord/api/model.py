@@ -1,6 +1,7 @@
 """From a formula and a frame to a fit."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Never
 
 import numpy as np
@@ -83,7 +84,7 @@ class Model(Described):
         if not isinstance(fit, Fit):
             raise InputError(f"Model.of takes a fit, not {type(fit).__name__}.")
         model = cls.__new__(cls)
-        model.frame = fit.frame
+        model.frame = fit.frame if fit.frame.orders_switched_rows else replace(fit.frame, orders_switched_rows=True)
         return model
 
     def fit(
@@ -134,7 +135,7 @@ class Model(Described):
     def problem(self) -> Problem:
         """The same model for the array layer."""
         refuse_survey(self.frame, "The array layer")
-        return self.frame.problem.with_rows(typical=self.frame.typical)
+        return self.frame.problem.with_rows(typical=self.frame.typical).with_order_at(self.frame.ordered_at)
 
     @property
     def levels(self) -> list[Any]:

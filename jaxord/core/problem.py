@@ -25,7 +25,7 @@ from jaxord.core.typical import remoteness, typical_shares
 from jaxord.distributions.ordinal import look_up, valid_codes
 from jaxord.errors import InputError
 from jaxord.runtime.sharding import as_mesh, devices_along, distribute
-from jaxord.runtime.tracing import evolve, is_concrete, pytree, static, to_host
+from jaxord.runtime.tracing import as_array, evolve, is_concrete, pytree, static, to_host
 
 MAX_UNITS = 10_000_000
 MAX_SAMPLED_UNITS = {"float32": 5e6, "float64": 1e13}
@@ -58,12 +58,16 @@ class Problem:
         highest: (rows,) level codes, for a censored response: each row's level lies from `y` to this, both included.
         patterns: from a column of `X` to (K - 1, m) columns over the cutpoints. Its effect at each cutpoint is then its
             `coef`, plus those columns times m entries of `Params.pattern`.
+        ordered_at: further rows, with the columns of `X` and then of `nonparallel`, at which a cumulative model's
+            curves must be in order. It restricts the prior, so `mle` heeds it only if `penalized`.
     """
 
     rows: Rows
     priors: Priors
     spare: Array | None
     """Which of the fixed parameters only fill up a `Room`."""
+    ordered_at: Array | None
+    """Rows of Z, beside the data's own, whose cuts must not cross."""
     num_levels: int = static()
     family: str = static()
     link: str = static()
@@ -97,6 +101,7 @@ class Problem:
         thresholds: str | ArrayLike | Pattern = "flexible",
         highest: ArrayLike | None = None,
         patterns: Mapping[int, ArrayLike | Pattern] | None = None,
+        ordered_at: ArrayLike | None = None,
     ) -> None:
         ordered = look_up(family, link)[0].ordered
         if not isinstance(num_levels, int | np.integer) or num_levels < 2:
@@ -111,6 +116,7 @@ class Problem:
         vars(self).update(
             rows=rows,
             spare=None,
+            ordered_at=None if ordered_at is None else _rows_of_z(rows, ordered_at),
             **_structure(factors, nesting_of(factors, rows.codes)),
             num_levels=int(num_levels),
             family=family,
@@ -257,6 +263,10 @@ class Problem:
     def _span(self) -> np.ndarray:
         return span(self.structure, self.num_levels - 1)
 
+    def with_order_at(self, rows: ArrayLike) -> "Problem":
+        """As the constructor's `ordered_at`."""
+        return evolve(self, ordered_at=_rows_of_z(self.rows, rows))
+
     def with_rows(self, **changes: Any) -> "Problem":
         """With other arrays in place of some fields of `rows`, unchecked."""
         return evolve(self, rows=self.rows._replace(**changes))
@@ -360,6 +370,20 @@ def _check_sampled_units(weights: np.ndarray) -> None:
         raise InputError(
             f"The weights add up to {units:.3g} units, and a sampler's limit in {weights.dtype} is {most:.0e}. {remedy}"
         )
+
+
+def _rows_of_z(rows: Rows, given: Any) -> Array | None:
+    """Padded with copies, so that similar data shares compiled code."""
+    values, p, q = as_array(given), rows.X.shape[1], rows.num_nonparallel
+    if values.ndim != 2 or values.shape[1] != p + q or values.dtype.kind not in "biuf":
+        raise InputError(f"ordered_at needs the {p + q} columns of X and nonparallel, but has shape {values.shape}.")
+    if is_concrete(values) and not np.isfinite(values).all():
+        raise InputError("ordered_at has values that are NaN or infinite.")
+    if not len(values):
+        return None
+    columns = np.array([*range(p, p + q), *(rows.patterns.sources if rows.patterns else ())], int)
+    padded: Array = values[np.arange(padded_size(len(values))) % len(values)][:, columns]
+    return padded.astype(rows.Z.dtype)
 
 
 def _check_contrasts(contrasts: Sequence[Contrast], has_prior: np.ndarray) -> None:

@@ -4,6 +4,7 @@ Clusters get random fractional weights (Rubin, 1981; Xu and others, 2020), so no
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxord.core.coarsening import Coarsening
+from jaxord.core.likelihood import row_cuts
 from jaxord.core.many_levels import require_few_levels
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
@@ -55,6 +57,7 @@ def bootstrap(
     if method is None:
         method = "resample" if unit or outermost or not frame.groupings else "simulate"
     require_choice("method", method, ("resample", "simulate"))
+    frame = _for_refits(frame, estimate)
     if method == "resample":
         unit = unit or outermost
         scheme, (batches, df) = f"reweighting {unit or 'units'}", _reweighted(frame, unit, settings, key, replicates)
@@ -81,6 +84,15 @@ def bootstrap(
     return Resampled(np.vstack([estimate, flat])[None], df), Bootstrapped(int(replicates), int(failed), scheme)
 
 
+def _for_refits(frame: ModelFrame, estimate: Floats) -> ModelFrame:
+    """Refits keep their curves in order at the switched rows, as draws do, unless the estimate itself does not."""
+    problem = frame.problem.with_order_at(frame.ordered_at)
+    if problem.ordered_at is None:
+        return frame
+    cuts = row_cuts(problem.rows._replace(Z=problem.ordered_at), problem.unflatten(estimate))
+    return frame if (np.diff(cuts) > 0).all() else replace(frame, orders_switched_rows=False)
+
+
 def _batch_size(problem: Problem) -> int:
     return max(min(_BATCH_ROWS // problem.num_rows, UNSHARED_WORK // problem.num_free**3, 25), 1)
 
@@ -103,7 +115,7 @@ def _reweighted(frame: ModelFrame, unit: str | None, settings: Settings, key: Ar
 
     # With this Dirichlet, the replicates of a mean have its unbiased variance: the sum of squares over count * df.
     concentration = sizes * (df - 1) / count
-    problem, rng = to_device(problem.padded()), host_generator(key, "bootstrap")
+    problem, rng = to_device(problem.with_order_at(frame.ordered_at).padded()), host_generator(key, "bootstrap")
 
     def batch() -> Callable[[], Array]:
         drawn = np.maximum(rng.gamma(concentration, size=(_batch_size(problem), len(sizes))), _LEAST_WEIGHT * sizes)
@@ -120,7 +132,8 @@ def _refit_reweighted(problem: Problem, multiples: Any, settings: Settings) -> A
 
 
 def _simulated(frame: ModelFrame, estimate: Floats, settings: Settings, key: Array, replicates: int) -> Batches:
-    problem = frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}.")).padded()
+    problem = frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}."))
+    problem = problem.with_order_at(frame.ordered_at).padded()
     df = min((degrees_of_freedom(frame, np.asarray(codes)) for codes in frame.problem.rows.codes), default=frame.units)
     numbers = range(0, replicates, _batch_size(problem))
     params, coarsening = problem.unflatten(estimate), None

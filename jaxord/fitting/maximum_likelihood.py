@@ -19,7 +19,7 @@ from jaxord.fitting.runs import Maximized
 from jaxord.fitting.sandwich import design_errors
 from jaxord.frames import ModelFrame
 from jaxord.mle.empty_levels import Vacancies
-from jaxord.runtime.tracing import to_host
+from jaxord.runtime.tracing import evolve, to_host
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.chained import Chained
 from jaxord.uncertainty.propagation import Asymptotic
@@ -38,7 +38,8 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
     room = None if priors else room_to_maximize(frame.merged[0])
     # A penalty on the levels' shares is stated at the typical row, as it is for the samplers.
     prepared = prepare(frame, room, for_priors=bool(priors), mesh=mesh)
-    solution = _cropped(prepared, to_host(mle.fit(prepared.problem, **options)))
+    # An estimate is held in order only at the data's own rows, with a penalty as without.
+    solution = _cropped(prepared, to_host(mle.fit(evolve(prepared.problem, ordered_at=None), **options)))
     if frame.empty_levels and "thresholds" not in priors and Vacancies.of(prepared.problem).any:
         estimability.require_filled_levels(frame)
     if not solution.converged:

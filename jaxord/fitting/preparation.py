@@ -45,12 +45,14 @@ def prepare(
 ) -> Prepared:
     """Padding lets similar data share compiled code. A spare row has no weight and a spare group no rows.
 
-    A `Problem` is taken to be merged already. With `for_priors`, a frame's typical rows are worked out too.
+    A `Problem` is taken to be merged already. With `for_priors`, a frame's typical rows are worked out too,
+    and the further rows at which its curves are kept in order.
     """
     problem, rows = source.merged if isinstance(source, ModelFrame) else (source, np.arange(source.num_rows))
     if for_priors and isinstance(source, ModelFrame):
         totals = np.bincount(rows, source.response.weight * source.typical, problem.num_rows)
         problem = problem.with_rows(typical=totals / np.where(problem.weights > 0, problem.weights, 1))
+        problem = problem.with_order_at(source.ordered_at)
     groups = tuple(factor.size for factor in problem.factors)
     if spare_groups:
         problem = evolve(problem, factors=tuple(f._replace(size=padded_size(f.size)) for f in problem.factors))

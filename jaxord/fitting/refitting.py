@@ -9,10 +9,12 @@ from jax import Array
 
 from jaxord import mle
 from jaxord.core.likelihood import newton_cost
+from jaxord.core.priors import Priors
 from jaxord.core.problem import Problem
 from jaxord.fitting.clusters import reweighted
 from jaxord.fitting.runs import Maximized
 from jaxord.runtime.compilation import compiled, sized_for
+from jaxord.runtime.tracing import evolve
 from jaxord.uncertainty.blocks import Floats
 
 
@@ -25,7 +27,9 @@ class Settings(NamedTuple):
         return Settings(run.nodes, run.penalized)
 
     def estimate(self, problem: Problem) -> Array:
-        return mle.fit(problem, self.nodes, penalized=self.penalized).params.flatten()
+        # Further rows to keep in order are part of the prior, so they count only in a penalised fit.
+        problem = problem if self.penalized else evolve(problem, priors=Priors())
+        return mle.fit(problem, self.nodes, penalized=self.penalized or problem.ordered_at is not None).params.flatten()
 
 
 def weight_derivatives(problem: Problem, gradients: Floats, settings: Settings) -> Floats:

@@ -31,6 +31,7 @@ from jaxord.frames.merging import merge_rows
 from jaxord.frames.response import Response
 from jaxord.frames.specification import Specification
 from jaxord.frames.survey import SurveyDesign
+from jaxord.frames.switched_rows import switched_rows
 from jaxord.frames.tangents import design_slopes
 from jaxord.frames.typical_rows import typical_rows
 from jaxord.frames.validation.identifiability import check_scale
@@ -69,6 +70,8 @@ class ModelFrame:
     columns: tuple[str, ...]
     """Those of `data` that the model uses."""
     matrices: Matrices
+    orders_switched_rows: bool = True
+    """Whether draws are kept in order at `ordered_at`. Those in a file from before that rule were not."""
     problem: Problem = dataclasses.field(init=False)
     """One row per entry of `response`."""
 
@@ -252,6 +255,16 @@ class ModelFrame:
     def typical(self) -> NDArray[np.float64]:
         """`Rows.typical`, for each observation."""
         return typical_rows(self.designs, self.data, self.row_weights)[self.response.row]
+
+    @cached_property
+    def ordered_at(self) -> NDArray[np.float64]:
+        """For `Problem.with_order_at`: the rows that a contrast of a factor adds, where the curves could cross."""
+        found: Any = np.zeros((0, self.varies.sum()))
+        if self.problem.can_cross and self.problem.num_levels > 2 and self.orders_switched_rows:
+            found = switched_rows(self.design, self.varies, self.data[self.row_weights > 0])
+        rows = np.zeros((len(found), len(self.varies)))
+        rows[:, self.varies] = found
+        return np.hstack(_split(rows, self.is_free))
 
     @property
     def observations(self) -> pd.Index:

@@ -119,6 +119,14 @@ class Basis(NamedTuple):
         effects = tuple(part @ matrix.T for part, matrix in zip(standard.effects, maps, strict=False))
         return self.to_user(standard)._replace(sd=sd, corr=corr, effects=effects)
 
+    def standard_z(self, Z: Array) -> Array:
+        """Other rows of Z, in the standard predictors."""
+        q = Z.shape[1] - (0 if self.pattern is None else len(self.pattern.unit))
+        free = (Z[:, :q] - self.center[:q]) @ self.unmix[:q, :q]
+        return (
+            free if self.pattern is None else jnp.hstack([free, (Z[:, q:] - self.pattern.center) / self.pattern.unit])
+        )
+
     def _shift(self, params: Params) -> Array:
         q = len(params.nonparallel)
         shift = self.mean_offset + self.center[q:] @ params.coef + self.center[:q] @ params.nonparallel
@@ -199,7 +207,8 @@ def standardize(problem: Problem, constant_first: bool = False) -> tuple[Problem
     rows = rows._replace(designs=designs, scale_design=scale_design)
     effect_unmix = tuple(part[2] for part in random)
     basis = Basis(center, unmix, mix, mean_offset, scale_center, scale_unmix, scale_mix, effect_unmix, pattern)
-    return evolve(problem, rows=rows), basis
+    ordered_at = None if problem.ordered_at is None else basis.standard_z(problem.ordered_at)
+    return evolve(problem, rows=rows, ordered_at=ordered_at), basis
 
 
 def _whiten(design: Array, share: Array, linked: ArrayLike) -> tuple[Array, Array, Array]:

@@ -87,8 +87,8 @@ class _ScaleDerivatives(NamedTuple):
     """(rows, m): the mixed derivative with each u_ik."""
 
 
-def cut_design(rows: Rows) -> Array:
-    return jnp.concatenate([jnp.ones_like(rows.offset)[:, None], -rows.Z], 1)
+def cut_design(Z: Array) -> Array:
+    return jnp.concatenate([jnp.ones((len(Z), 1), Z.dtype), -Z], 1)
 
 
 def _by_cut(cut: Array | None, values: Array, columns: Array, cuts: int) -> Array:
@@ -124,13 +124,13 @@ def flat_by_block(rows: Rows, by_cut: Array) -> dict[str, Array]:
 
 def assemble_gradient(rows: Rows, cut: Array | None, gradient: Array, cuts: int) -> Params:
     """Carries weighted derivatives in u_ik back to the parameters."""
-    by_cut = _by_cut(cut, gradient, cut_design(rows), cuts).T
+    by_cut = _by_cut(cut, gradient, cut_design(rows.Z), cuts).T
     return Params(coef=-gradient.sum(1) @ rows.X, **by_block(rows, by_cut))  # type: ignore[arg-type]
 
 
 def assemble_hessian(rows: Rows, parts: RowDerivatives, cuts: int, scale: _ScaleDerivatives | None = None) -> Array:
     """Carries weighted second derivatives in u_ik, and in the log scale, back to the parameters."""
-    V, X = cut_design(rows), rows.X
+    V, X = cut_design(rows.Z), rows.X
     r, pairs = V.shape[1], _outer(V, V)
 
     def band(cut: Array | None, values: Array, k: int) -> Array:
@@ -225,7 +225,7 @@ def expand_by_group(problem: Problem, params: Params, counts: Array) -> GroupExp
     sums = jax.ops.segment_sum(jnp.concatenate(columns, 2), codes, groups)
     in_effects, coef, in_scale = split(sums, [design.shape[1], rows.X.shape[1], problem.num_scales])
 
-    values = in_cuts.mT[..., None] * cut_design(rows)[:, None, None]
+    values = in_cuts.mT[..., None] * cut_design(rows.Z)[:, None, None]
     if parts.cut is None:
         by_cut = jax.ops.segment_sum(values, codes, groups)
     else:

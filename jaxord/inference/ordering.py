@@ -1,6 +1,5 @@
-"""The region where a cumulative model's cuts are in order at every row of the data."""
+"""The region where a cumulative model's cuts are in order at every row of the data, and at any of `ordered_at`."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,10 +10,15 @@ from jaxord.core.problem import Problem
 from jaxord.inference.derivatives import Expansion, cut_design, flat_by_block
 
 
+def rows_kept_in_order(problem: Problem) -> Array:
+    """Their columns of Z."""
+    return problem.rows.Z if problem.ordered_at is None else jnp.vstack([problem.rows.Z, problem.ordered_at])
+
+
 def least_gaps(problem: Problem, params: Params, count: int | None = None) -> Array:
     """How far apart adjacent thresholds must be for no row's cuts to cross: all of them, or the first `count`."""
     steps = jnp.diff(effects_by_cut(problem.rows, params)[:, :count])
-    return (problem.rows.Z @ steps).max(0) if problem.can_cross else jnp.zeros(steps.shape[1], steps.dtype)
+    return (rows_kept_in_order(problem) @ steps).max(0) if problem.can_cross else jnp.zeros(steps.shape[1], steps.dtype)
 
 
 def expand_barrier(problem: Problem, params: Params) -> Expansion:
@@ -26,9 +30,7 @@ def expand_barrier(problem: Problem, params: Params) -> Expansion:
     """
     rows, cuts, pooled = problem.rows, problem.num_levels - 1, problem.has_patterned_thresholds
     free = problem.num_free_cuts if problem.has_free_gaps else cuts
-    if not problem.can_cross:
-        rows = jax.tree.map(lambda part: part[:1], rows)
-    V = cut_design(rows)
+    V = cut_design(rows_kept_in_order(problem) if problem.can_cross else rows.Z[:1])
     gaps = V @ jnp.diff(jnp.concatenate([params.thresholds[None], effects_by_cut(rows, params)])[:, :free])
     inverse = jnp.where(gaps > 0, 1 / gaps, jnp.nan)
     total = inverse.sum() if pooled else inverse.sum(0)

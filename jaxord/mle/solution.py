@@ -126,7 +126,7 @@ def fit(
     """
     check_problem(problem)
     check_count("max_iterations", max_iterations, 1)
-    problem = problem if penalized else evolve(problem, priors=Priors())
+    problem = problem if penalized else evolve(problem, priors=Priors(), ordered_at=None)
     check_engine(problem)
     eager, nodes = is_eager(problem), _first_nodes(problem, quadrature)
     search = may_have_modes(problem)

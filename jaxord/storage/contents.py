@@ -68,6 +68,7 @@ def to_groups(fit: Contents, keep: Sequence[str]) -> tuple[dict[str, Any], dict[
         "levels": list(map(values.label_to_json, frame.levels)),
         "nonparallel": frame.varies.tolist(),
         "patterns": {str(j): formula.text for j, formula in frame.patterns.items()},
+        "orders_switched_rows": frame.orders_switched_rows,
         "priors": {name: values.prior_to_json(prior) for name, prior in frame.spec.priors.items()},
         "thin_effects": getattr(uncertainty, "every", 1),
         "dropped": frame.dropped,
@@ -124,7 +125,8 @@ def _rebuilt_frame(groups: Mapping[str, Any], description: dict[str, Any]) -> Mo
     if survey is not None:
         sampled, fraction, df = (description["survey"][name] for name in _WHOLE_SAMPLE)
         survey = survey._replace(sampled=np.array(sampled, int), fraction=np.array(fraction, float), df=int(df))
-    return evolve(frame, dropped=int(description["dropped"]), survey=survey)
+    switched = bool(description.get("orders_switched_rows", not frame.problem.can_cross))
+    return evolve(frame, dropped=int(description["dropped"]), survey=survey, orders_switched_rows=switched)
 
 
 def _order_of_parameters(frame: ModelFrame, stored_names: list[str], size: int) -> Any:
