@@ -11,7 +11,6 @@ from jax.sharding import Mesh
 from jaxord.api.fit import Fit
 from jaxord.api.methods import fit_frame, sample_prior
 from jaxord.core.problem import Problem
-from jaxord.core.ranges import exact_counts
 from jaxord.core.rows import are_whole
 from jaxord.errors import InputError
 from jaxord.fitting.maximum_likelihood import refuse_survey
@@ -162,7 +161,7 @@ class Model(Described):
             The columns `at_risk`, `stopped` and `passed`, by stage.
         """
         response, levels = self.frame.response, len(self.frame.levels)
-        stopped = exact_counts(response.code, response.highest, response.weight, levels)[:-1]
+        stopped = response.exact_counts[:-1]
         passed = np.bincount(response.code, response.weight, levels)[:0:-1].cumsum()[::-1]
         columns = {"at_risk": stopped + passed, "stopped": stopped, "passed": passed}
         table = pd.DataFrame(columns, pd.Index(self.frame.cutpoints, name="stage"))

@@ -1,5 +1,6 @@
 """Whether the data pin the parameters down, and what to say when they do not."""
 
+from itertools import compress
 from typing import Any
 
 import jax
@@ -11,7 +12,6 @@ from jaxord.core.likelihood import in_noise_units
 from jaxord.core.many_levels import MAX_DENSE_LEVELS
 from jaxord.core.params import Params
 from jaxord.core.priors import Flat
-from jaxord.core.ranges import exact_counts
 from jaxord.core.status import Status
 from jaxord.distributions.dirichlet import shares_of_thresholds
 from jaxord.errors import FitError, InputError, listing, warn
@@ -95,7 +95,7 @@ def _vanished_levels(frame: ModelFrame, params: Params) -> list[Any]:
     mean_row = jax.tree.map(lambda part: np.average(part, 0, problem.weights)[None], problem.rows._replace(codes=()))
     eta, cuts, _ = in_noise_units(mean_row, params.fixed)
     log_shares = shares_of_thresholds(problem.family, problem.link, (cuts - eta[:, None])[0])[0]
-    hidden = exact_counts(response.code, response.highest, response.weight, problem.num_levels) == 0
+    hidden = response.exact_counts == 0
     vanished = hidden & ~(np.exp(log_shares) * np.count_nonzero(response.weight) > _FEW_UNITS)
     return [frame.levels[k] for k in np.flatnonzero(vanished)]
 
@@ -154,7 +154,8 @@ def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
     """Refuses a posterior that is improper, and unless `quiet` warns of one that only the prior holds."""
     problem, priors = frame.problem, frame.problem.priors
     ends = (frame.levels[0], frame.levels[-1])
-    loose = [level for level in frame.empty_levels if level in ends or not problem.ordered]
+    unseen = compress(frame.levels, frame.response.exact_counts == 0)
+    loose = [level for level in unseen if level in ends or not problem.ordered]
     if loose and isinstance(priors.thresholds, Flat) and not problem.num_tied:
         raise InputError(
             f"No observation is {_at(frame)} level {listing(loose)}, so flat thresholds give an improper posterior. "

@@ -23,7 +23,7 @@ class CutFormula(NamedTuple):
         text, frame = terms_as_text(argument, given, "a formula"), pd.DataFrame({"cut": np.arange(1, cuts + 1)})
         terms = plain_terms(argument, text, frame).terms
         if variables(terms).keys() - {"cut"}:
-            names = f"{listing(STRUCTURES)} or " * (argument == "thresholds")
+            names = f"one of {listing(STRUCTURES)}, or " * (argument == "thresholds")
             raise InputError(f"{argument} must be {names}a formula in `cut`, such as 'poly(cut, 2)', not {given!r}.")
         what = f"The pattern '{text}'"
         try:

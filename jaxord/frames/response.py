@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxord.core.ranges import innermost_ends, spread_counts
+from jaxord.core.ranges import exact_counts, innermost_ends, spread_counts
 from jaxord.errors import InputError, listing, warn
 from jaxord.frames.data.columns import (
     holds_numbers,
@@ -49,9 +49,19 @@ class Response(NamedTuple):
 
     @property
     def filled(self) -> NDArray[np.bool_]:
-        """Which levels the data single out: some range starts there and some range ends there, as an exact one does."""
-        starts, ends = (np.bincount(end, self.weight, len(self.levels)) > 0 for end in (self.code, self.upper))
-        return np.asarray(starts & ends)
+        """Which levels have an estimate: some observation may be there, and none of Turnbull's intervals blurs them."""
+        filled = self.counts > 0
+        if self.highest is not None:
+            starts = np.unique(self.code[self.weight > 0])
+            ends = innermost_ends(starts, self.highest[self.weight > 0])
+            for start, end in zip(starts[np.searchsorted(starts, ends, "right") - 1], ends, strict=True):
+                filled[start : end + 1] &= start == end
+        return filled
+
+    @property
+    def exact_counts(self) -> NDArray[np.float64]:
+        """The units that are known to be at each level."""
+        return np.asarray(exact_counts(self.code, self.highest, self.weight, len(self.levels)), float)
 
 
 def check_lost_labels(formula: ParsedFormula, frame: pd.DataFrame, levels: Sequence[Any] | None) -> None:

@@ -15,35 +15,43 @@ from jaxord.gibbs.collapsed import subsampling
 BOUNDED = [(family, link) for family in ("cumulative", "sequential") for link in oracle.NOISE] + [("adjacent", "logit")]
 
 
-def log_prob(t, y, family, link):
-    return np.log(np.take_along_axis(oracle.level_probs(t.T, family, link), y[None], 0)[0])
+def log_prob(t, ends, family, link):
+    return np.log(oracle.range_probs(oracle.level_probs(t.T, family, link), *ends))
 
 
 @pytest.mark.parametrize(("family", "link"), BOUNDED)
-def test_no_third_derivative_exceeds_its_bound(family, link, x64):
+@pytest.mark.parametrize("censored", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_no_third_derivative_exceeds_its_bound(family, link, censored, x64):
     rng, rows, radius, h = np.random.default_rng(1), 4000, 0.5, 0.05
     cuts = rng.exponential(rng.choice([0.1, 0.7], (rows, 1)), (rows, 3)).cumsum(1) + 0.3 * np.arange(3)
     y, eta = rng.integers(0, 4, rows), cuts[:, 1] + rng.uniform(-2, 2, rows)
     moves = rng.normal(0, 0.5, (2, rows)), rng.normal(0, rng.choice([0.02, 0.3], (rows, 1)), (2, rows, 3))
-    bound = jax.jit(FAMILIES[family].roughness, static_argnums=0)(LINKS[link], y, eta, cuts, moves, radius)
+    highest = np.minimum(y + np.arange(rows) % 3, 3) if censored else None
+    ends = y, highest if censored else y
+    bound = jax.jit(FAMILIES[family].roughness, static_argnums=0)(LINKS[link], y, eta, cuts, moves, radius, highest)
 
     angle, start = rng.uniform(0, 2 * np.pi, rows), rng.uniform(0, radius - 3 * h, rows)
     direction = np.einsum("dr,drk->rk", [np.cos(angle), np.sin(angle)], moves[1] - moves[0][..., None])
     with np.errstate(all="ignore"):
-        path = [log_prob(cuts - eta[:, None] + (start[:, None] + j * h) * direction, y, family, link) for j in range(4)]
+        path = [
+            log_prob(cuts - eta[:, None] + (start[:, None] + j * h) * direction, ends, family, link) for j in range(4)
+        ]
     # A third difference is an average of the third derivative along the way.
     ratios = (np.abs(np.diff(path, 3, axis=0)[0]) / h**3 / bound)[np.isfinite(bound) & (np.min(path, 0) > -30)]
     assert len(ratios) > rows / 2
     assert 0.3 < ratios.max() <= 1
 
 
-def awkward(rows, family, link, rare=8, **options):
+def awkward(rows, family, link, rare=8, censored=False, **options):
     """With weights, an offset, a rare dummy and a rare level."""
     rng = np.random.default_rng(2)
     X, offset = np.column_stack([rng.normal(size=(rows, 2)), np.arange(rows) < rare]), rng.normal(0, 0.2, rows)
     probs = oracle.level_probs(np.array([[-0.5], [0.6], [0.61]]) - X @ [0.8, -0.3, 0.2] - offset, family, link)
     y, weights = (probs.cumsum(0)[:-1] < rng.random(rows)).sum(0), rng.integers(0, 3, rows)
     Z, X = np.split(X, [options.pop("nonparallel", 0)], 1)
+    if censored:
+        lost = (y > 0) & (np.arange(rows) % 4 == 0)
+        y, options["highest"] = np.where(lost, 1, y), np.where(lost, 3, y)
     return core.Problem(X, y, 4, family, link, weights, Z, offset, **options)
 
 
@@ -52,6 +60,8 @@ def awkward(rows, family, link, rare=8, **options):
     [
         ("cumulative", "logit", {}),
         pytest.param("sequential", "cloglog", {"nonparallel": 1}, marks=pytest.mark.slow),
+        *((family, "logit", {"censored": True}) for family in oracle.FAMILIES),
+        ("sequential", "logit", {"patterns": {0: np.arange(3)}}),
         pytest.param("adjacent", "logit", {"thresholds": "symmetric"}, marks=pytest.mark.slow),
     ],
 )
