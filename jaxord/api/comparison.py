@@ -12,6 +12,7 @@ from jaxord.api.fit import Fit
 from jaxord.api.kinds import checks_kinds
 from jaxord.checks.likelihood_ratios import LikelihoodRatio, ratio_test
 from jaxord.checks.loo import standard_error
+from jaxord.checks.nesting import reproduces_cuts
 from jaxord.core.structure import span
 from jaxord.errors import InputError, listing, warn
 from jaxord.fitting.maximum_likelihood import require_maximum_likelihood
@@ -75,7 +76,11 @@ def compare(fits: Mapping[str, Fit], unit: str | None = None) -> pd.DataFrame:
 def align(first: ModelFrame, second: ModelFrame) -> NDArray[np.intp]:
     """Where each of the first's observations stands among the second's; an error if the data differ."""
     (index, codes, weights), (other_index, other_codes, other_weights) = (
-        (frame.observations[used], frame.response.code[used], frame.response.weight[used])
+        (
+            frame.observations[used],
+            np.column_stack([frame.response.code, frame.response.upper])[used],
+            frame.response.weight[used],
+        )
         for frame in (first, second)
         for used in [frame.response.weight > 0]
     )
@@ -91,7 +96,7 @@ def align(first: ModelFrame, second: ModelFrame) -> NDArray[np.intp]:
         order = other_index.get_indexer(index) if index.is_unique and other_index.is_unique else order - len(order)
         if (order < 0).any():
             problem = f"only one of them has row {listing(index[order < 0])}"
-    if problem is None and (differs := (codes != other_codes[order]) | (weights != other_weights[order])).any():
+    if problem is None and (differs := (codes != other_codes[order]).any(1) | (weights != other_weights[order])).any():
         problem = f"the response or its weight differs in row {listing(index[differs])}"
     if problem is not None:
         raise InputError(f"These fits are not to the same data: {problem}. Fit both to the same rows.")
@@ -147,6 +152,11 @@ def _why_not_nested(small: ModelFrame, large: ModelFrame, order: NDArray[np.intp
     parts = attrgetter("X", "Z", "W", "offset")
     X, Z, W, offset = (np.asarray(part)[small.response.weight > 0] for part in parts(small.problem.rows))
     wide = [np.asarray(part)[large.response.weight > 0][order] for part in parts(large.problem.rows)]
+    if small.patterns or large.patterns:
+        own_rows, other_rows = (np.flatnonzero(each.response.weight) for each in (small, large))
+        if not reproduces_cuts(large.problem, other_rows[order], small.problem, own_rows):
+            return "the larger model cannot reproduce the smaller's effects at every cutpoint"
+        Z = Z[:, : small.problem.rows.num_nonparallel]
     spans = [(np.column_stack([X, offset - wide[3]]), np.hstack(wide[:2])), (Z, wide[1]), (W, wide[2])]
     names = np.array([*small.parallel_names, "the offset", *small.nonparallel_names, *small.scale_names], object)
     if (outside := np.concatenate([_outside_span(*pair) for pair in spans])).any():

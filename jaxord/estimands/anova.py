@@ -97,20 +97,23 @@ def _bends(frame: ModelFrame, design: Design | None, name: str, beside: Sequence
 
 def _on_parameters(frame: ModelFrame, hypothesis: _Hypothesis) -> Floats:
     """Independent constraints on the parameters after the thresholds. A hypothesis holds at every cutpoint."""
-    problem, varies = frame.problem, frame.varies
+    problem, free = frame.problem, frame.is_free
     cuts, layout = problem.num_levels - 1, problem.layout
-    repeats = cuts if hypothesis.location[:, varies].any() else 1
+    repeats = cuts if hypothesis.location[:, frame.varies].any() else 1
     location = np.zeros((len(hypothesis.location) * repeats, problem.num_params - cuts))
-    location[:, layout.positions("coef") - cuts] = np.repeat(hypothesis.location[:, ~varies], repeats, 0)
-    if hypothesis.location[:, varies].any():
-        location[:, layout.positions("nonparallel") - cuts] = np.kron(hypothesis.location[:, varies], np.eye(cuts))
+    location[:, layout.positions("coef") - cuts] = np.repeat(hypothesis.location[:, ~free], repeats, 0)
+    if hypothesis.location[:, frame.varies].any():
+        location[:, layout.positions("nonparallel") - cuts] = np.kron(hypothesis.location[:, free], np.eye(cuts))
+        if (patterns := problem.rows.patterns) is not None:
+            by_cut = hypothesis.location[:, ~free][:, None, list(patterns.sources)] * patterns.matrix().T
+            location[:, layout.positions("pattern") - cuts] = by_cut.reshape(len(location), -1)
     scale = np.zeros((len(hypothesis.scale), location.shape[1]))
     scale[:, layout.positions("scale") - cuts] = hypothesis.scale
     matrix = np.vstack([location, scale])
     # Under a structure over the cutpoints, some of the constraints follow from the others.
     padded: Any = np.pad(matrix, [(0, 0), (cuts, 0)])
-    free = np.asarray(problem.narrow(padded)) if problem.num_tied else matrix
-    return matrix[_independent_rows(free)]
+    narrowed = np.asarray(problem.narrow(padded)) if problem.num_tied else matrix
+    return matrix[_independent_rows(narrowed)]
 
 
 def _independent_rows(matrix: Floats) -> list[int]:

@@ -11,7 +11,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxord.core.covariance import covariances
-from jaxord.core.likelihood import in_noise_units, linear_predictor, row_scales
+from jaxord.core.likelihood import effects_by_cut, in_noise_units, linear_predictor, row_scales
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions import effects as distributions
@@ -49,7 +49,7 @@ def tails(rule: Rule, problem: Problem, params: Params) -> Array:
 def latent_means(rule: Rule, problem: Problem, params: Params) -> Array:
     """Each row's linear predictor, with the effect at its mean; by cutpoint if there are nonparallel terms."""
     eta = linear_predictor(problem.rows, params) + jnp.dot(rule.nodes, jnp.exp(rule.log_weights))
-    return eta[:, None] + problem.rows.Z @ params.nonparallel if problem.rows.Z.shape[1] else eta
+    return eta[:, None] + problem.rows.Z @ effects_by_cut(problem.rows, params) if problem.rows.Z.shape[1] else eta
 
 
 def warn_of_crossing(where: str) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from jaxord.core.params import BLOCKS
+from jaxord.core.params import BLOCKS, SLOPES
 from jaxord.errors import InputError, listing
 from jaxord.estimands.estimate import Estimate, caption
 from jaxord.fitting.estimability import FULL_CORRELATION
@@ -65,7 +65,7 @@ def odds_ratios(frame: ModelFrame, parameters: Uncertainty) -> Estimate:
     remedy = "fit.contrast(variable, values) compares points of a curve."
     if curved and not kept.any():
         raise InputError(f"The coefficients of a spline or polynomial basis are not log odds ratios. {remedy}")
-    propagated = parameters.points.T[problem.layout.positions("coef", "nonparallel")[kept]]
+    propagated = parameters.points.T[problem.layout.positions(*SLOPES)[kept]]
     with np.errstate(over="ignore"):
         ratios = (
             np.exp(propagated[:, :1]) * np.insert(propagated[:, 1:], 0, 1, 1)

@@ -14,7 +14,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxord.core.covariance import covariances
-from jaxord.core.likelihood import row_scales
+from jaxord.core.likelihood import effects_by_cut, row_scales
 from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError
@@ -93,8 +93,8 @@ def _moments(columns: Any, weights: Floats) -> Floats:
 def _from_moments(moments: list[Array], problem: Problem, params: Params) -> Array:
     parallel = jnp.append(1, params.coef)[:, None]
     slopes = parallel
-    if params.nonparallel.size:
-        slopes = jnp.vstack([jnp.tile(parallel, params.nonparallel.shape[1]), params.nonparallel])
+    if problem.rows.Z.shape[1]:
+        slopes = jnp.vstack([jnp.tile(parallel, problem.num_levels - 1), effects_by_cut(problem.rows, params)])
     fixed = (moments[0] @ slopes * slopes).sum(0)
     if params.sd is None or params.corr is None:
         return fixed

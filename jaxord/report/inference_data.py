@@ -36,11 +36,14 @@ def to_data_tree(frame: ModelFrame, method: str, sample: Draws, stats: Mapping[s
     params = params_of(frame.problem, sample)
     draws = {block.name: values for block in BLOCKS if getattr(values := getattr(params, block.name), "size", 0)}
     coords: dict[str, Any] = frame.axis_labels | {"observation": np.arange(len(frame.response.code))}
-    dims = {block.name: list(block.axes) for block in BLOCKS} | {"y": ["observation"], "weight": ["observation"]}
+    dims = {block.name: list(block.axes) for block in BLOCKS} | {
+        name: ["observation"] for name in ("y", "highest", "weight")
+    }
+    highest = frame.response.highest
     groups = {
         group_of(method): draws,
         "sample_stats": {ARVIZ_NAMES.get(name, name): values for name, values in stats.items()},
-        "observed_data": {"y": frame.response.code},
+        "observed_data": {"y": frame.response.code} | ({} if highest is None else {"highest": highest}),
         "constant_data": {"weight": frame.response.weight},
     }
     tree = from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])

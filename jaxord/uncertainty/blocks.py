@@ -127,10 +127,10 @@ def needed_for(problem: Problem, points: Floats) -> tuple[Problem, Floats]:
 def with_own_thresholds(block: Problem, points: Floats) -> tuple[Problem, Floats]:
     """With only the thresholds around these rows' levels, for what sees no others in a parallel cumulative model."""
     y, cuts, size = np.asarray(block.y), block.num_levels - 1, 2 * block.num_rows
-    kept = np.unique(np.clip([y - 1, y], 0, cuts - 1))
-    renumbered = np.where(y == cuts, size, np.searchsorted(kept, y)).astype(y.dtype)
+    kept = np.unique(np.clip([y - 1, np.asarray(block.rows.upper)], 0, cuts - 1))
+    rows = block.rows.recoded(lambda codes: np.where(codes == cuts, size, np.searchsorted(kept, codes)).astype(y.dtype))
     columns = np.append(np.pad(kept, (0, size - len(kept)), mode="edge"), np.arange(cuts, points.shape[1]))
-    return evolve(block.with_rows(y=renumbered), num_levels=size + 1, priors=Priors()), points.take(columns, 1)
+    return evolve(block, rows=rows, num_levels=size + 1, priors=Priors()), points.take(columns, 1)
 
 
 def with_own_groups(block: Problem, points: Floats, sizes: Sequence[int]) -> tuple[Problem, Floats]:

@@ -131,7 +131,7 @@ class Interpolation:
     def runs(self) -> list[Indices]:
         """Of rows that differ only in eta, and little in that. A row with few such neighbours is in none."""
         rows, eta = self.problem.rows, self._mean_eta
-        shared = (rows.y[:, None], rows.Z, rows.W, *(() if self._has_effects else rows.designs))
+        shared = (rows.y[:, None], rows.upper[:, None], rows.Z, rows.W, *(() if self._has_effects else rows.designs))
         columns = [column for part in shared for column in np.asarray(part).T if np.ptp(column) > 0]
         order, differs = np.lexsort([eta, *columns]), np.zeros(len(eta) - 1, bool)
         for column in columns:
