@@ -59,7 +59,7 @@ def through_frames(data, grouped, folder):
     yield "pool of 5, and its contrast", estimate, lambda fit: jo.pool([fit] * 5).contrast("x0")
     yield "derive", posterior, lambda fit: fit.derive(_ratio)
     yield "save and load", posterior, lambda fit: (fit.save(folder / "fit.nc"), jo.load(folder / "fit.nc"))
-    for name in ("predict", "test_parallel", "drop_terms", "profile", "robust"):
+    for name in ("predict", "test_parallel", "drop_terms", "profile", "robust", "score", "cross_validate"):
         yield f"{name}, by mle", estimate, getattr(jo.Fit, name)
     yield "bootstrap(200)", estimate, lambda fit: fit.bootstrap(200)
     for name in ("predict_proba", "random_effects", "icc", "loo"):

@@ -1,7 +1,8 @@
 """The classes and calls that users start from."""
 
 from jaxord.api.comparison import agreement, compare, lr_test
-from jaxord.api.fit import Fit, load
+from jaxord.api.fit import Fit
+from jaxord.api.loading import load
 from jaxord.api.model import Model
 from jaxord.api.planning import Power, power, sample_size
 from jaxord.api.pooling import pool

@@ -8,6 +8,7 @@ from typing import Any
 from jaxord import storage
 from jaxord.api.fit_answers import Answers
 from jaxord.api.fit_checks import Checks
+from jaxord.api.fit_scores import Scores
 from jaxord.api.fit_tables import Tables
 from jaxord.api.kinds import checks_kinds
 from jaxord.core.many_levels import require_few_levels
@@ -27,7 +28,7 @@ from jaxord.storage.contents import Contents
 from jaxord.uncertainty.imputation import Imputed
 
 
-class Fit(Answers, Checks, Tables, Described):
+class Fit(Answers, Checks, Scores, Tables, Described):
     """A fitted model, from `Model.fit` or `jo.load`. Its fields are internal; use its methods and properties.
 
     Tables have the columns `estimate`, `sd`, `lower` and `upper`. From a sampler those are the posterior mean (for a
@@ -103,8 +104,8 @@ class Fit(Answers, Checks, Tables, Described):
             path: the file, in a folder that exists. One of that name is replaced.
             keep: further columns to store, such as one for `by=` or `unit=`.
         """
-        self._require_one_data_set("`save`")
-        storage.write(Contents(self.frame, self.uncertainty, self.run), path, column_names("keep", keep))
+        parts = [Contents(part.frame, part.uncertainty, part.run) for part in self._parts]
+        storage.write(parts, path, column_names("keep", keep))
 
     def _describe(self) -> Description:
         facts = basic_facts(self.frame) | {"method": self.run.in_words(self.uncertainty)}
@@ -119,15 +120,3 @@ class Fit(Answers, Checks, Tables, Described):
         if self._folds_thresholds:
             facts["thresholds"] = f"{self.frame.problem.num_levels - 1:,}, listed by summary(thresholds=True)"
         return Description(self.frame.spec.formula, facts, self.summary())
-
-
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Reads a saved fit. No code in the file is run.
-
-    Args:
-        path: a file that `Fit.save` wrote, in this release or an earlier one.
-
-    Returns:
-        The fit, as it was.
-    """
-    return Fit(*storage.read(path))

@@ -7,6 +7,7 @@ from jaxord.core.regression import draw_latent, log_likelihood, row_log_probs, s
 from jaxord.core.status import Status
 from jaxord.distributions.marginalization import Marginal, marginalize
 from jaxord.distributions.normal import truncated_normal
+from jaxord.distributions.ordering import ordered, unordered
 from jaxord.distributions.ordinal import log_prob, log_probs, probs, sample
 
 __all__ = [
@@ -20,9 +21,11 @@ __all__ = [
     "log_prob",
     "log_probs",
     "marginalize",
+    "ordered",
     "probs",
     "row_log_probs",
     "sample",
     "simulate",
     "truncated_normal",
+    "unordered",
 ]

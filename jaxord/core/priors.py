@@ -204,6 +204,11 @@ class Contrast:
         return f"{self.first} against {self.second}, {self.prior}"
 
 
+def is_proper(given: Any) -> bool:
+    """Whether a prior from the user holds a coefficient that the data cannot. A default is scaled by the data."""
+    return isinstance(given, Normal | StudentT | MultivariateNormal)
+
+
 def listed_contrasts(given: Any) -> tuple[Contrast, ...]:
     contrasts = tuple(given) if isinstance(given, list | tuple) else (given,)
     if not all(isinstance(each, Contrast) for each in contrasts):

@@ -17,9 +17,17 @@ from jaxord.core.groups import Factor, Groups, Nesting, Solver, are_large, inner
 from jaxord.core.layout import Layout, layout_of
 from jaxord.core.params import SLOPES, Params
 from jaxord.core.patterns import Patterns
-from jaxord.core.priors import Contrast, Priors
+from jaxord.core.priors import Contrast, Priors, is_proper
 from jaxord.core.ranges import Censoring, exact_counts, spread_counts
-from jaxord.core.rows import Rows, are_whole, checked_highest, checked_rows, pad_rows, padded_size
+from jaxord.core.rows import (
+    Rows,
+    are_whole,
+    checked_highest,
+    checked_rows,
+    pad_rows,
+    padded_size,
+    refuse_constant_columns,
+)
 from jaxord.core.structure import Pattern, Structure, checked_structure, num_free_cuts, span
 from jaxord.core.typical import remoteness, typical_shares
 from jaxord.distributions.ordinal import look_up, valid_codes
@@ -129,6 +137,9 @@ class Problem:
             mesh=None,
         )
         vars(self)["priors"] = self.checked_priors(priors or {})
+        given = priors or {}
+        held = [j for j in range(rows.X.shape[1]) if is_proper(given.get(j, given.get("coef")))]
+        refuse_constant_columns("X", rows.X, but=held)
 
     def checked_priors(self, given: Mapping[Any, Any]) -> Priors:
         priors = Priors.from_mapping(given, self.num_slopes, self.num_scales, self.num_levels, self.num_sds)

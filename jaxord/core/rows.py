@@ -106,6 +106,11 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
     return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % _ALIGNMENT)
 
 
+def refuse_constant_columns(name: str, matrix: Any, but: Sequence[int] = ()) -> None:
+    if is_concrete(matrix) and (constant := [j for j in _constant_columns(np.asarray(matrix)) if j not in but]):
+        raise InputError(f"Column {constant[0]} of {name} is constant; the thresholds take that part.")
+
+
 def checked_rows(
     X: Any, Z: Any, W: Any, offset: Any, y: Any, weights: Any, num_levels: int, groups: Sequence[Groups]
 ) -> Rows:
@@ -130,8 +135,8 @@ def checked_rows(
                 raise InputError(f"{name} has values that are NaN or infinite.")
             if name == "weights" and (seen.min() < 0 or seen.max() == 0):
                 raise InputError("weights must be zero or more, and not all zero.")
-            if name in ("X", "nonparallel", "scale") and (constant := _constant_columns(seen)):
-                raise InputError(f"Column {constant[0]} of {name} is constant; the thresholds take that part.")
+            if name in ("nonparallel", "scale"):
+                refuse_constant_columns(name, seen)
         return values if values.dtype == dtype else values.astype(dtype)
 
     for factor in groups:

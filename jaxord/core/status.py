@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Status(IntEnum):
-    """How `mle.fit` ended. The first two have an estimate.
+    """How `mle.fit` ended. The first two have an estimate. `Status(code).remedy` says what to do, in words.
 
     Attributes:
         CONVERGED: the next Newton step is negligible.
@@ -24,3 +24,19 @@ class Status(IntEnum):
     ITERATION_LIMIT = 4
     NOT_FINITE = 5
     INACCURATE = 6
+
+    @property
+    def remedy(self) -> str:
+        """What happened, and what to try."""
+        return _REMEDIES[self]
+
+
+_REMEDIES = {
+    Status.CONVERGED: "The fit converged.",
+    Status.BOUNDARY: "The estimate is on an edge, as with an empty level or an SD of zero. For errors, use a sampler.",
+    Status.SEPARATION: "Some predictors separate the levels, so a coefficient is infinite. Use a penalty or a sampler.",
+    Status.SINGULAR: "The data cannot tell some parameters apart. Remove collinear or empty columns, or use a penalty.",
+    Status.ITERATION_LIMIT: "Newton's method ran out of steps. Raise max_iterations, or simplify the model.",
+    Status.NOT_FINITE: "The likelihood is not finite. Look for NaN, negative weights or codes outside the levels.",
+    Status.INACCURATE: "No affordable rule integrates the random effects out well enough. Use a sampler.",
+}

@@ -21,9 +21,12 @@ from jaxord.frames.validation.limits import check_output
 from jaxord.frames.visits import GAP, PREVIOUS, state_codes
 from jaxord.runtime.progress import tracked
 from jaxord.uncertainty.blocks import Floats, take_rows
+from jaxord.uncertainty.interpolation import Accuracy
 from jaxord.uncertainty.rowwise import row_total
 
 _MOST_ARMS, _MOST_DIMENSIONS, _MOST_NODES = 30, 3, 20_000
+_ACCURACY = Accuracy(of_sd=0.0, of_size=1e-5, nodes=14, rows=4096)
+"""Of interpolating patients. Each node costs a whole recursion, so it is no finer than the integral over effects."""
 _REACH = 5.5
 """In SDs. The mass beyond it is about a millionth in three dimensions, and less in fewer."""
 
@@ -128,7 +131,7 @@ def _average(averaging: Averaging, start: pd.DataFrame, schedule: _Schedule, wor
     problem, paths = _paths(averaging, start, schedule)
     rule = _rule(averaging, problem, paths)
     quantity = with_rule(occupancies, rule, paths) if worth is None else with_rule(time_spent, rule, paths, worth)
-    return row_total(averaging.uncertainty, quantity, problem)
+    return row_total(averaging.uncertainty, quantity, problem, _ACCURACY)
 
 
 def _paths(averaging: Averaging, start: pd.DataFrame, schedule: _Schedule) -> tuple[Problem, Paths]:

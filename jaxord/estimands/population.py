@@ -53,7 +53,7 @@ class Sample(NamedTuple):
             raise InputError("A Survey's design says how its rows were sampled, so write population=True.")
         else:
             units, sizes = frame.survey.cluster.astype(np.intp), np.ones(len(frame.survey.stratum))
-            rows = SampledRows(uncertainty, sizes, partial(_survey_deviations, frame.survey))
+            rows = SampledRows(uncertainty, sizes, frame.survey.deviations)
         if isinstance(uncertainty, Asymptotic):
             check_output(8 * len(sizes) * len(frame.levels), "Leave population=True out, or bin the response.")
         return Sample(rows, units)
@@ -64,15 +64,6 @@ def _independent_deviations(sizes: Floats, totals: Floats) -> Floats:
     return np.asarray(totals * np.sqrt(sizes.sum() / max(sizes.sum() - 1, 1) / sizes)[:, None])
 
 
-def _survey_deviations(design: Any, totals: Floats) -> Floats:
-    means = np.column_stack([np.bincount(design.stratum, column) for column in totals.T]) / design.sampled[:, None]
-    absent = design.sampled - np.bincount(design.stratum)
-    stretch = np.sqrt((1 - design.fraction) * design.sampled / np.maximum(design.sampled - 1, 1))[:, None]
-    return np.vstack(
-        [(totals - means[design.stratum]) * stretch[design.stratum], means * stretch * np.sqrt(absent)[:, None]]
-    )
-
-
 def _units(averaging: Averaging, settings: Settings, population: bool | str) -> tuple[Indices, Floats]:
     """Whole clusters if the rows depend on one another, and otherwise sets of alike rows with their counts."""
     frame = averaging.frame
@@ -81,7 +72,7 @@ def _units(averaging: Averaging, settings: Settings, population: bool | str) -> 
         units = np.zeros(len(frame.data), np.intp)
         units[frame.response.row] = frame.units_by(cluster)[0]
         return units, np.ones(units.max() + 1)
-    if frame.groupings or (getattr(averaging.uncertainty, "df", None) and _has_clusters(frame, averaging.uncertainty)):
+    if frame.groupings or _has_clusters(frame, averaging.uncertainty):
         raise InputError("These rows are not independent. Name the column of what was sampled, as population='id'.")
     columns = list(dict.fromkeys([*frame.predictors, *settings.by]))
     alike = frame.data.groupby(columns, observed=True, dropna=False).ngroup() if columns else [0] * len(frame.data)
@@ -92,7 +83,8 @@ def _units(averaging: Averaging, settings: Settings, population: bool | str) -> 
 
 def _has_clusters(frame: ModelFrame, uncertainty: Uncertainty) -> bool:
     """Errors from clusters have fewer degrees of freedom than those from units would."""
-    return bool(getattr(uncertainty, "df") < frame.units - 1 - len(frame.design.names))  # noqa: B009
+    df = getattr(uncertainty, "df", None)
+    return df is not None and df < frame.units - 1 - frame.problem.num_slopes
 
 
 @dataclass(frozen=True, eq=False)

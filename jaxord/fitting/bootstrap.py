@@ -93,7 +93,7 @@ def _for_refits(frame: ModelFrame, estimate: Floats) -> ModelFrame:
     return frame if (np.diff(cuts) > 0).all() else replace(frame, orders_switched_rows=False)
 
 
-def _batch_size(problem: Problem) -> int:
+def batch_size(problem: Problem) -> int:
     return max(min(_BATCH_ROWS // problem.num_rows, UNSHARED_WORK // problem.num_free**3, 25), 1)
 
 
@@ -118,12 +118,12 @@ def _reweighted(frame: ModelFrame, unit: str | None, settings: Settings, key: Ar
     problem, rng = to_device(problem.with_order_at(frame.ordered_at).padded()), host_generator(key, "bootstrap")
 
     def batch() -> Callable[[], Array]:
-        drawn = np.maximum(rng.gamma(concentration, size=(_batch_size(problem), len(sizes))), _LEAST_WEIGHT * sizes)
+        drawn = np.maximum(rng.gamma(concentration, size=(batch_size(problem), len(sizes))), _LEAST_WEIGHT * sizes)
         multiples = count * drawn / drawn.sum(1, keepdims=True) / np.where(sizes > 0, sizes, 1)
         padded = np.pad(multiples[:, codes], [(0, 0), (0, problem.num_rows - len(codes))])
         return partial(_refit_reweighted, problem, padded, settings)
 
-    return (batch() for _ in range(0, replicates, _batch_size(problem))), df
+    return (batch() for _ in range(0, replicates, batch_size(problem))), df
 
 
 @compiled("settings")
@@ -135,7 +135,7 @@ def _simulated(frame: ModelFrame, estimate: Floats, settings: Settings, key: Arr
     problem = frame.merged[0].by_unit(lambda reason: InputError(f"A simulation {reason}."))
     problem = problem.with_order_at(frame.ordered_at).padded()
     df = min((degrees_of_freedom(frame, np.asarray(codes)) for codes in frame.problem.rows.codes), default=frame.units)
-    numbers = range(0, replicates, _batch_size(problem))
+    numbers = range(0, replicates, batch_size(problem))
     params, coarsening = problem.unflatten(estimate), None
     if problem.rows.highest is not None:
         coarsening = Coarsening.of(problem)
@@ -153,5 +153,5 @@ def _refit_simulated(
             problem.with_rows(y=y) if coarsening is None else coarsening.applied(jax.random.fold_in(key, 2), problem, y)
         )
 
-    keys = jax.random.split(jax.random.fold_in(key, number), _batch_size(problem))
+    keys = jax.random.split(jax.random.fold_in(key, number), batch_size(problem))
     return jax.vmap(lambda key: settings.estimate(replicate(key)))(keys)

@@ -11,7 +11,7 @@ from jaxord import mle
 from jaxord.core.likelihood import in_noise_units
 from jaxord.core.many_levels import MAX_DENSE_LEVELS
 from jaxord.core.params import Params
-from jaxord.core.priors import Flat
+from jaxord.core.priors import Flat, is_proper
 from jaxord.core.status import Status
 from jaxord.distributions.dirichlet import shares_of_thresholds
 from jaxord.errors import FitError, InputError, listing, warn
@@ -184,7 +184,7 @@ def check_posterior(frame: ModelFrame, quiet: bool = False) -> None:
         cause = f"The data say nothing about {listing(uninformed)}"
     if any(isinstance(own.get(name, priors.coef), Flat) for name in affected):
         raise FitError(f"{cause}, so a flat prior gives an improper posterior. Use a proper one.")
-    if not quiet:
+    if not quiet and not all(is_proper(own.get(name, priors.coef)) for name in affected):
         warn(f"{cause}, so the size of that effect comes from the prior. Choose one with `priors`.")
 
 

@@ -18,6 +18,7 @@ from jaxord.fitting.rooms import room_to_maximize
 from jaxord.fitting.runs import Maximized
 from jaxord.fitting.sandwich import design_errors
 from jaxord.frames import ModelFrame
+from jaxord.frames.validation.identifiability import check_columns
 from jaxord.mle.empty_levels import Vacancies
 from jaxord.runtime.tracing import evolve, to_host
 from jaxord.uncertainty.blocks import Floats
@@ -29,6 +30,9 @@ def maximize(frame: ModelFrame, options: dict[str, Any], mesh: Mesh | None = Non
     priors = frame.spec.priors if options.get("penalized") else {}
     if priors:
         refuse_survey(frame, "A penalty")
+    elif frame.spec.priors:
+        # The model may have been let through because its priors hold what the data cannot.
+        check_columns(frame.matrices.design, frame.response.weight, frame.design.names)
     if frame.survey is not None:
         require_few_levels(frame.problem, "A Survey")
     if not (frame.problem.num_tied or "thresholds" in priors):

@@ -46,21 +46,9 @@ def design_errors(
     prepared = prepare(frame)
     by_row = weight_derivatives(prepared.problem, np.eye(len(estimate)), settings)
     moves = prepared.by_observation(by_row) * frame.response.weight[:, None]
-    totals = _sums(moves, design.cluster)
-    means = _sums(totals, design.stratum) / design.sampled[:, None]
-    # A cluster whose rows were all dropped moves nothing, and so lies a whole mean away.
-    absent = design.sampled - np.bincount(design.stratum)
-    stretch = np.sqrt((1 - design.fraction) * design.sampled / np.maximum(design.sampled - 1, 1))[:, None]
-    deviations = [
-        (totals - means[design.stratum]) * stretch[design.stratum],
-        means * stretch * np.sqrt(absent)[:, None],
-    ]
-    errors = Asymptotic(estimate, _root(np.vstack(deviations)), design.df)
+    totals = np.column_stack([np.bincount(design.cluster, column) for column in moves.T])
+    errors = Asymptotic(estimate, _root(design.deviations(totals)), design.df)
     return errors, f"design-based errors on {design.df:,} degrees of freedom"
-
-
-def _sums(values: Floats, codes: np.ndarray) -> Floats:
-    return np.column_stack([np.bincount(codes, column) for column in values.T])
 
 
 def _root(moves: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxord.core.priors import is_proper
 from jaxord.core.structure import STRUCTURES
 from jaxord.distributions.ordinal import look_up
 from jaxord.errors import InputError, listing, require_choice
@@ -84,18 +85,21 @@ def build_frame(
     groups = [grouping.at(frame, response.row) for grouping in groupings]
     sampling = survey.read_design(weights, given, frame) if isinstance(weights, Survey) else None
 
+    forms = nonparallel_columns(spec.nonparallel, design, frame) if forms is None else forms
+    priors = [spec.priors.get(name, spec.priors.get("coef")) for name in design.names]
+    left_to_data = [j for j, form in enumerate(forms) if form is not False or not is_proper(priors[j])]
+
     # A saved fit must open even if its model would be refused today.
     if not reading.from_file:
         for each in filter(None, (design, scales)):
             ambiguity.check_rounded_levels(each)
         with blas_for(matrix.shape[1]):
-            check_columns(matrix, response.weight, design.names)
+            check_columns(matrix, response.weight, design.names, left_to_data)
             check_columns(W, response.weight, [f"scale:{name}" for name in (scales.names if scales else ())])
             check_variances(groupings, groups, response.weight, matrix, W)
         if isinstance(weights, Survey) and sampling is not None:
             survey.check_design(weights, sampling, frame)
 
-    forms = nonparallel_columns(spec.nonparallel, design, frame) if forms is None else forms
     cuts, is_named = len(response.levels) - 1, spec.thresholds in STRUCTURES
     read = {form: CutFormula.read("A pattern", form, cuts, reading) for form in set(forms) if isinstance(form, str)}
     patterns = {j: read[form] for j, form in enumerate(forms) if isinstance(form, str) and read[form].design.names}

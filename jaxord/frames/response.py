@@ -77,7 +77,7 @@ def check_lost_labels(formula: ParsedFormula, frame: pd.DataFrame, levels: Seque
             )
 
 
-def read_response(
+def read_observations(
     formula: ParsedFormula, frame: pd.DataFrame, levels: tuple[Any, ...] | None, weights: Weights, reading: Reading
 ) -> Response:
     weight = row_weights(weights, frame)
@@ -93,6 +93,14 @@ def read_response(
 
     if not response.weight.any():
         raise InputError("Every weight or count is zero, so there are no observations.")
+    return response
+
+
+def read_response(
+    formula: ParsedFormula, frame: pd.DataFrame, levels: tuple[Any, ...] | None, weights: Weights, reading: Reading
+) -> Response:
+    """Observations that a model can be fitted to."""
+    response = read_observations(formula, frame, levels, weights, reading)
     used = response.weight > 0
     if len(filled := innermost_ends(response.code[used], response.upper[used])) < 2:
         verb = "may be" if formula.ends else "is"

@@ -27,6 +27,15 @@ class SurveyDesign(NamedTuple):
     df: int
     """Clusters less strata."""
 
+    def deviations(self, totals: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From each cluster's part of some sums, to rows whose outer products add up to the sums' covariance."""
+        means = np.column_stack([np.bincount(self.stratum, column) for column in totals.T]) / self.sampled[:, None]
+        # A cluster whose rows were all dropped adds nothing, and so lies a whole mean away.
+        absent = self.sampled - np.bincount(self.stratum)
+        stretch = np.sqrt((1 - self.fraction) * self.sampled / np.maximum(self.sampled - 1, 1))[:, None]
+        present = (totals - means[self.stratum]) * stretch[self.stratum]
+        return np.vstack([present, means * stretch * np.sqrt(absent)[:, None]])
+
 
 def read_design(survey: Survey, everyone: pd.DataFrame, used: pd.DataFrame) -> SurveyDesign:
     """A row that was dropped for a gap was still sampled, so its cluster stays in the design."""

@@ -15,14 +15,18 @@ from jaxord.storage.migrations import migrated
 
 FORMAT = 2
 
+_Stored = tuple[dict[str, Any], dict[str, Any]]
+"""Groups, and their description."""
 
-def write(fit: Contents, path: str | os.PathLike[str], keep: Sequence[str]) -> None:
+
+def write(fits: Sequence[Contents], path: str | os.PathLike[str], keep: Sequence[str]) -> None:
+    """One fit, or those that a pooled one is made of."""
     import xarray as xr  # slow to import
 
     target = _as_path(path).resolve()
     if not target.parent.is_dir() or target.is_dir():
         raise InputError(f"Cannot save to '{path}': it must name a file, in a folder that exists.")
-    groups, description = to_groups(fit, keep)
+    groups, description = _joined([to_groups(fit, keep) for fit in fits])
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"jaxord_format": FORMAT, "jaxord_fit": json.dumps(description)}
     checksums = {
@@ -43,7 +47,7 @@ def write(fit: Contents, path: str | os.PathLike[str], keep: Sequence[str]) -> N
         partial.replace(target)
 
 
-def read(path: str | os.PathLike[str]) -> Contents:
+def read(path: str | os.PathLike[str]) -> list[Contents]:
     import xarray as xr  # slow to import
 
     with _as_path(path).open("rb") as source:
@@ -59,11 +63,33 @@ def read(path: str | os.PathLike[str]) -> Contents:
             raise InputError(
                 f"It has format {version}, from a newer jaxord; this one reads up to {FORMAT}. Upgrade jaxord."
             )
-        return from_groups(groups, migrated(json.loads(attrs["jaxord_fit"]), version, groups))
+        parts = _parted(groups, json.loads(attrs["jaxord_fit"]))
+        return [from_groups(own, migrated(description, version, own)) for own, description in parts]
     except InputError as error:
         raise InputError(f"Cannot load '{path}'. {error}") from None
     except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f"'{path}' is damaged: part of the fit is missing or malformed ({error!r}).") from None
+
+
+def _joined(parts: Sequence[_Stored]) -> _Stored:
+    if len(parts) == 1:
+        return parts[0]
+    groups = {_prefix(j) + name: dataset for j, (own, _) in enumerate(parts) for name, dataset in own.items()}
+    return groups, {"imputations": [description for _, description in parts]}
+
+
+def _parted(groups: dict[str, Any], description: dict[str, Any]) -> list[_Stored]:
+    """Undoes `_joined`."""
+    if "imputations" not in description:
+        return [(groups, description)]
+    return [
+        ({name.removeprefix(_prefix(j)): each for name, each in groups.items() if name.startswith(_prefix(j))}, own)
+        for j, own in enumerate(description["imputations"])
+    ]
+
+
+def _prefix(imputation: int) -> str:
+    return f"imputation_{imputation + 1}_"
 
 
 def _as_path(path: Any) -> Path:

@@ -43,7 +43,7 @@ def row_summaries(
     def of_block(block: Problem, _: Indices) -> Floats:
         return summarize(uncertainty.propagate(quantity, block))
 
-    return _Job(uncertainty, quantity, problem, width, of_curve, of_block).for_each_row()
+    return Job(uncertainty, quantity, problem, width, of_curve, of_block).for_each_row()
 
 
 def behind_estimates(uncertainty: Uncertainty) -> Draws:
@@ -61,7 +61,7 @@ def row_estimates(uncertainty: Uncertainty, quantity: Quantity, problem: Problem
     def of_block(block: Problem, _: Indices) -> Floats:
         return uncertainty.estimate(quantity, block)
 
-    return _Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block).for_each_row()
+    return Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block).for_each_row()
 
 
 def at_own_levels(draws: Draws, quantity: Quantity, problem: Problem, summarize: Callable[[Floats], Floats]) -> Floats:
@@ -74,12 +74,16 @@ def at_own_levels(draws: Draws, quantity: Quantity, problem: Problem, summarize:
     return by_row(of_block, problem, max(2 * len(draws.points), _OWN_LEVEL_CELLS))
 
 
-def row_total(uncertainty: Uncertainty, quantity: Quantity, problem: Problem) -> Floats:
+def row_total(
+    uncertainty: Uncertainty, quantity: Quantity, problem: Problem, accuracy: Accuracy = FOR_TOTALS
+) -> Floats:
     """Propagates the weighted sum over the rows of a quantity that has about one value for each level."""
-    return np.asarray(row_totals(uncertainty, quantity, problem, np.asarray(problem.weights)[None])[0])
+    return np.asarray(row_totals(uncertainty, quantity, problem, np.asarray(problem.weights)[None], accuracy)[0])
 
 
-def row_totals(uncertainty: Uncertainty, quantity: Quantity, problem: Problem, weights: Floats) -> Floats:
+def row_totals(
+    uncertainty: Uncertainty, quantity: Quantity, problem: Problem, weights: Floats, accuracy: Accuracy = FOR_TOTALS
+) -> Floats:
     """`row_total` under each of the (sets, rows) weights, in one pass."""
 
     def of_curve(curve: Curve, rows: Indices) -> Floats:
@@ -89,8 +93,8 @@ def row_totals(uncertainty: Uncertainty, quantity: Quantity, problem: Problem, w
         padded = np.pad(weights[:, rows], [(0, 0), (0, block.num_rows - len(rows))])
         return uncertainty.propagate(jax.tree_util.Partial(_weighted_sums, as_data(quantity), padded), block)
 
-    job = _Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block)
-    return np.asarray(sum(totals for _, totals in job.in_parts(FOR_TOTALS, cells_in_a_total(uncertainty, problem))))
+    job = Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block)
+    return np.asarray(sum(totals for _, totals in job.in_parts(accuracy, cells_in_a_total(uncertainty, problem))))
 
 
 def cells_in_a_total(uncertainty: Uncertainty, problem: Problem) -> int:
@@ -102,7 +106,7 @@ def _weighted_sums(quantity: Quantity, weights: Array, problem: Problem, params:
     return jax.numpy.moveaxis(jax.numpy.moveaxis(quantity(problem, params), 0, -1) @ weights.T, -1, 0)
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     """One reduction, in the two forms that it takes: of interpolated rows, and of a block."""
 
     uncertainty: Uncertainty

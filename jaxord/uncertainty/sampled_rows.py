@@ -17,7 +17,7 @@ from jaxord.core.problem import Problem
 from jaxord.uncertainty.blocks import Floats, Indices
 from jaxord.uncertainty.interpolation import FOR_TOTALS, Curve
 from jaxord.uncertainty.propagation import Asymptotic, Quantity, Resampled, Uncertainty
-from jaxord.uncertainty.rowwise import _Job, row_estimates, row_total
+from jaxord.uncertainty.rowwise import Job, row_estimates, row_total
 
 _POOL, _UNITS_AT_ONCE = 1 << 20, 128
 
@@ -56,7 +56,7 @@ class SampledRows:
         def of_block(block: Problem, rows: Indices) -> Floats:
             return of_values(self.uncertainty.propagate(quantity, block), rows)
 
-        job = _Job(self.uncertainty, quantity, problem, problem.num_levels, of_curve, of_block)
+        job = Job(self.uncertainty, quantity, problem, problem.num_levels, of_curve, of_block)
         parts = job.in_parts(FOR_TOTALS, len(self.uncertainty.points) * problem.num_levels)
         return np.asarray(sum(part for _, part in parts) / self._reweighted(csr_array(shares.sum(0)[None]))[0])
 

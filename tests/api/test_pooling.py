@@ -79,6 +79,14 @@ def test_pooled_fits_have_no_likelihood_to_compare(fits, posteriors):
             call()
 
 
+def test_a_pooled_fit_is_saved_whole(fits, posteriors, tmp_path):
+    for pooled in (jo.pool(fits), jo.pool(posteriors)):
+        pooled.save(tmp_path / "pooled.nc")
+        loaded = jo.load(tmp_path / "pooled.nc")
+        pd.testing.assert_frame_equal(loaded.summary(), pooled.summary())
+        pd.testing.assert_frame_equal(CALLS["means"](loaded), CALLS["means"](pooled))
+
+
 def test_unlike_fits_are_refused(fits, posteriors):
     for others, message in {
         (): "two or more",

@@ -14,8 +14,12 @@ _LEAST_RESIDUAL = 1e-12
 _BLOCK_ROWS = 4096
 
 
-def check_columns(matrix: NDArray[np.float64], weights: NDArray[np.float64], names: Sequence[str]) -> None:
+def check_columns(
+    matrix: NDArray[np.float64], weights: NDArray[np.float64], names: Sequence[str], among: Sequence[int] | None = None
+) -> None:
     """Judges centred and scaled columns, so that neither units nor origin matter."""
+    if among is not None and len(among) < len(names):
+        matrix, names = matrix[:, list(among)], [names[j] for j in among]
     if not names:
         return
     if not weights.all():
