@@ -20,7 +20,7 @@ from jaxord.distributions.families.base import (
     speeds,
 )
 from jaxord.distributions.links import Link
-from jaxord.distributions.numerics import log_of, vectorized
+from jaxord.distributions.numerics import vectorized
 from jaxord.runtime.tracing import computed_once, sum_by_scan
 
 
@@ -113,7 +113,7 @@ def _log_stopping(link: Link, stages: Array, log_passing_all: Array, largest_t: 
     several = (stages > 1) & (log_passing_all < -1e3 * np.finfo(largest_t.dtype).tiny)
     passing = jnp.where(several, log_passing_all, -1)
     likeliest = link.log_side(jnp.where(stages > 0, largest_t, 0), jnp.asarray(True))
-    return jnp.where(several, log_of(-jnp.expm1(passing), jnp.exp(passing)), jnp.where(stages > 0, likeliest, 0))
+    return jnp.where(several, jnp.log(-jnp.expm1(passing)), jnp.where(stages > 0, likeliest, 0))
 
 
 def _range_log_prob(link: Link, y: Array, highest: Array, eta: Array, cuts: Array, scale: Array | float) -> Array:
