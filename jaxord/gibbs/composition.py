@@ -46,6 +46,7 @@ class Sweep:
     start: Any
     priors: Partial | None
     offset: Partial | None
+    predictors: Partial | None
     steps: tuple[Partial, ...]
     names: tuple[str, ...] = static()
 
@@ -62,18 +63,20 @@ class Sweep:
         return SweepState(self.kernel.init(position).params, self.start)
 
     @compiled()
-    def step(self, key: Array, state: SweepState) -> tuple[SweepState, dict[str, Any]]:
+    def step(self, rng_key: Array, state: SweepState) -> tuple[SweepState, dict[str, Any]]:
         """Takes every step in turn.
 
         Args:
-            key: a JAX key.
+            rng_key: a JAX key.
             state: where the chain stands.
 
         Returns:
             The new state, and each step's info under its name, with the caller's unknowns under "own".
         """
         infos = {}
-        for name, step, step_key in zip(self.names, self.steps, jax.random.split(key, len(self.steps)), strict=True):
+        for name, step, step_key in zip(
+            self.names, self.steps, jax.random.split(rng_key, len(self.steps)), strict=True
+        ):
             result = step(step_key, self, state)
             if isinstance(result, SweepState) or not (isinstance(result, tuple) and isinstance(result[0], SweepState)):
                 raise InputError(f"The step '{name}' must return (state, info); the info may be None.")
@@ -87,9 +90,9 @@ class Sweep:
             own: the caller's unknowns, as in `state.own`.
 
         Returns:
-            The problem with the priors and the offset that those give.
+            The problem with the priors, the offset and the predictors that those give.
         """
-        return _given(self.problem, self.priors, self.offset, own)
+        return _given(self.problem, self.priors, self.offset, self.predictors, own)
 
     def kernel_at(self, own: Any) -> Blocked:
         kernel, current = self.kernel, self.problem_at(own)
@@ -98,6 +101,11 @@ class Sweep:
         priors = evolve(current.priors, thresholds=current.priors.thresholds or fixed.problem.priors.thresholds)
         change = current.rows.offset - self.problem.rows.offset
         shifted = fixed.problem.with_rows(offset=fixed.problem.rows.offset + change)
+        if self.predictors is not None:
+            # The basis, and so the default priors, stay those of the starting predictors.
+            q = current.rows.num_nonparallel
+            moved = (current.X - self.problem.X) @ fixed.basis.unmix[q:, q:]
+            shifted = shifted.with_rows(X=shifted.X + jnp.where(current.weights[:, None] > 0, moved, 0))
         fixed = fixed._replace(problem=evolve(shifted, priors=priors))
         if isinstance(kernel.posterior, Posterior):
             return kernel._replace(posterior=fixed)
@@ -120,6 +128,7 @@ def sweep(
     own: Any = None,
     priors: Callable[[Any], Mapping[str, Any]] | None = None,
     offset: Callable[[Any], Array] | None = None,
+    predictors: Callable[[Any], Array] | None = None,
 ) -> Sweep:
     """A kernel that takes steps in turn. Each is `step(key, sweep, state) -> (state, info)`.
 
@@ -129,6 +138,7 @@ def sweep(
         own: starting values of the caller's unknowns, which the caller's steps update in `state.own`.
         priors: from those to priors, such as {"coef": Normal(0, sd)}, in place of the problem's.
         offset: from those to the linear predictor of the caller's own model, in place of the problem's offset.
+        predictors: from those to a matrix in place of the problem's `X`, as a missing or latent predictor needs.
 
     Returns:
         The kernel.
@@ -137,20 +147,27 @@ def sweep(
     require_few_levels(problem, "A sweep", "Use gibbs.blocked.")
     if not (isinstance(steps, Sequence) and steps and all(map(callable, steps))):
         raise InputError("steps must be a list of functions, such as [gibbs.steps.collapsed].")
-    if not all(given is None or callable(given) for given in (priors, offset)):
-        raise InputError("priors and offset must be functions of `own`. Fixed ones belong in the Problem.")
+    if not all(given is None or callable(given) for given in (priors, offset, predictors)):
+        raise InputError("priors, offset and predictors must be functions of `own`. Fixed ones belong in the Problem.")
     # A Python number is weakly typed, and would change its type in the first sweep.
     own = jax.tree.map(lambda leaf: jnp.asarray(leaf, problem.weights.dtype if isinstance(leaf, float) else None), own)
-    priors, offset = (None if given is None else as_data(given) for given in (priors, offset))
+    priors, offset, predictors = (None if given is None else as_data(given) for given in (priors, offset, predictors))
+    if predictors is not None and problem.rows.patterns is not None:
+        raise InputError("Predictors that follow a pattern over the cutpoints cannot change within a sweep.")
     problem = evolve(problem, scaled_offset=problem.scaled_offset or bool(offset and problem.num_scales))
-    problem = _given(problem, priors, offset, own)
+    problem = _given(problem, priors, offset, predictors, own)
     names = [getattr(getattr(step, "func", step), "__name__", "step") for step in steps]
-    unique = (name + f"_{i}" * (name in [*names[:i], "own"]) for i, name in enumerate(names))
+    unique = (name + f"_{i}" * (name in [*names[:i], "own", "states"]) for i, name in enumerate(names))
     kernel = blocked_unpadded(for_sampling(problem), warped=False)
-    return Sweep(problem, kernel, own, priors, offset, tuple(map(as_data, steps)), tuple(unique))
+    return Sweep(problem, kernel, own, priors, offset, predictors, tuple(map(as_data, steps)), tuple(unique))
 
 
-def _given(problem: Problem, priors: Any, offset: Any, own: Any) -> Problem:
+def _given(problem: Problem, priors: Any, offset: Any, predictors: Any, own: Any) -> Problem:
+    if predictors is not None:
+        X = as_array(predictors(own))
+        if X.shape != problem.X.shape:
+            raise InputError(f"predictors must give a matrix like the problem's X, {problem.X.shape}, not {X.shape}.")
+        problem = problem.with_rows(X=X.astype(problem.weights.dtype))
     if offset is not None:
         values = as_array(offset(own))
         if values.shape != problem.y.shape:

@@ -83,6 +83,24 @@ class Info(NamedTuple):
         )
 
 
+class Continued(NamedTuple):
+    """`Info` from a run that was given its `start`, with where it ended.
+
+    Attributes:
+        acceptance: as in `Info`.
+        failures: as in `Info`.
+        steps: as in `Info`.
+        gradients: as in `Info`.
+        states: the last of each chain, to be the next run's `start`.
+    """
+
+    acceptance: Array
+    failures: Array
+    steps: Array
+    gradients: Array
+    states: Any
+
+
 def starting_params(problem: Problem, position: Params | Array) -> Params | None:
     """What `init` was given: parameters to start from, or else None for a key."""
     if is_key(position):

@@ -43,6 +43,73 @@ def test_a_kernel_runs_in_blackjaxs_loop(build, exact_slope, x64):
     oracle.assert_mean(states.params.coef[None, 200:, 0], exact_slope)
 
 
+@pytest.mark.parametrize("build", [gibbs.blocked, gibbs.albert_chib])
+def test_a_run_goes_on_from_a_warm_up_and_from_its_own_end(build, exact_slope, x64):
+    kernel, states, _ = gibbs.adapt(KEY, build(core.Problem(X, Y, 3, link="probit", priors=PRIORS)), chains=2)
+    first, info = gibbs.run(jax.random.key(1), kernel, 1000, start=states)
+    np.testing.assert_allclose(info.states.params.flatten(), first.flatten()[:, -1])
+    second, _ = gibbs.run(jax.random.key(2), kernel, 4000, start=info.states)
+    oracle.assert_mean(np.concatenate([first.coef, second.coef], 1)[..., 0], exact_slope)
+    with pytest.raises(jo.InputError, match="states of all the chains"):
+        gibbs.run(KEY, kernel, start=kernel.init(KEY))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_tuned_kernel_takes_its_own_steps(traced, exact_slope, x64):
+    def warm_up(key):
+        return gibbs.adapt(key, gibbs.blocked(core.Problem(X, Y, 3, link="probit", priors=PRIORS)))[:2]
+
+    kernel, states = (jax.jit(warm_up) if traced else warm_up)(KEY)
+    start = jax.tree.map(lambda a: a[0], states)
+    _, (states, info) = blackjax.util.run_inference_algorithm(KEY, kernel, 5000, initial_state=start)
+    oracle.assert_mean(states.params.coef[None, :, 0], exact_slope)
+    assert (info.steps == np.ceil(kernel.steps).sum()).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("groups", [9, 36])
+def test_a_mixed_model_goes_on_to_the_posterior_of_a_plain_run(groups, x64):
+    wine = jo.datasets.wine().assign(g=np.arange(72) * groups // 72)
+    kernel = gibbs.blocked(jo.Model("rating ~ temp + (1 | g)", wine).problem)
+    tuned, states, _ = gibbs.adapt(KEY, kernel)
+    first, info = gibbs.run(KEY, tuned, 2000, start=states)
+    plain = gibbs.run(jax.random.key(1), kernel, 2000)[0]
+    assert info.states.params.effects[0].shape == (4, groups, 1)
+    for j in range(6):
+        oracle.assert_mean(first.flatten()[..., j] - plain.flatten()[..., j], 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", [[steps.collapsed], [steps.collapsed_thresholds, steps.latent, steps.coefficients]])
+def test_a_tuned_sweep_imputes_a_missing_predictor(library, x64):
+    """The first row's x is 1 or 12, with equal prior chances."""
+
+    def log_density(u):
+        cuts = np.array([u[1], u[1] + np.exp(u[2])]) + 6 * u[0]
+        first, *others = (
+            sum(oracle.level_probs(cuts - x * u[0], "cumulative", "probit")[y] for x in values)
+            for values, y in zip([[1, 12], *X[1:]], Y, strict=True)
+        )
+        prior = stats.norm.logpdf(u[0], 0, 0.5) + stats.norm.logpdf(cuts, 0, 3).sum(0)
+        return np.log([first, *others]).sum(0) + u[2] + prior
+
+    def impute(key, sweep, state):
+        options = jnp.array([1.0, 12.0])
+        logs = jax.vmap(lambda x: core.log_likelihood(sweep.problem_at(x), state.params))(options)
+        return state._replace(own=options[jax.random.categorical(key, logs)], latent=None), None
+
+    problem = core.Problem(X, Y, 3, link="probit", priors=PRIORS)
+    untuned = gibbs.sweep(problem, [*library, impute], 12.0, predictors=lambda x: jnp.asarray(X).at[0, 0].set(x))
+    kernel, states, _ = gibbs.adapt(KEY, untuned)
+    params, info = gibbs.run(KEY, kernel, 5000, start=states)
+    points, mass = oracle.grid_posterior(log_density, 3, 51)
+    oracle.assert_mean(params.coef[..., 0], points[0] @ mass)
+    assert info["states"].own.shape == (4,)
+    assert kernel.kernel.step_size != untuned.kernel.step_size
+    assert 0.7 < info[library[0].__name__].acceptance.mean() < 0.99
+
+
 def test_a_callers_own_model_supplies_the_linear_predictor(exact_slope, x64):
     def own_slope(key, sweep, state):
         """The conjugate regression of the latent values on x, under Normal(0, 0.5)."""

@@ -12,7 +12,7 @@ from jaxord.core.params import Params
 from jaxord.gibbs.collapsed.independence import Held
 from jaxord.gibbs.collapsed.kernel import Blocked, independence_chunk
 from jaxord.gibbs.collapsed.refit import refit_to_proposals
-from jaxord.gibbs.collapsed.subsampling import plan_subsample
+from jaxord.gibbs.collapsed.subsampling import Subsample, plan_subsample
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info
 from jaxord.inference.chains import PHASE_CHUNKS, Chunk, Pace, Plan, kept, run_chunks, whole_steps
@@ -20,8 +20,6 @@ from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.tracing import branch, namespace, repeat_while, to_device, to_host
 
-Fallback = Callable[[Array, Blocked, Array], tuple[Params, Info]]
-"""Another way to sample: from a key, the tuned kernel and the chains' positions."""
 _SUBSAMPLED_LENGTH = 500
 
 
@@ -33,16 +31,52 @@ class _Round(NamedTuple):
     steps_before: Any
 
 
-def sample_in_batches(key: Array, kernel: Blocked, chains: int, plan: Plan, otherwise: Fallback) -> tuple[Params, Info]:
-    """`otherwise` takes over if the proposals need too many steps per draw."""
+class Batches(NamedTuple):
+    """How a run is cut into batches. Warm-up and sampling share it, and so one program."""
+
+    subsample: Subsample | None
+    pace: Pace
+    cost: float
+    """Of the whole run."""
+
+    @staticmethod
+    def of(kernel: Blocked, chains: int, plan: Plan, may_subsample: bool = True) -> "Batches":
+        steps, subsample = chains * plan.draws * plan.thin, None
+        if may_subsample and isinstance(kernel.posterior, Posterior) and kernel.warp is None:
+            subsample = plan_subsample(kernel.posterior, kernel.gaussian.center, steps)
+        pace = Pace.of(kernel.problem, chains, 1, batched=True)
+        pace = pace if subsample is None else pace._replace(length=_SUBSAMPLED_LENGTH)
+        return Batches(subsample, pace, steps * pass_cost(kernel.problem))
+
+    def chunk(self, key: Array, chunk: Chunk, kernel: Blocked, held: Held, sweeps: Array) -> Any:
+        with sized_for(self.cost, loop=True):
+            return independence_chunk(key, chunk, kernel, self.subsample, held, sweeps, self.pace.length)
+
+    def sample(self, key: Array, kernel: Blocked, start: Held, steps: Any, plan: Plan) -> tuple[Held, Params, Info]:
+        """Also returns where the chains end."""
+        kernel, sweeps = to_device((kernel, plan.thin * whole_steps(steps)))
+
+        def advance(held: Held, chunk: Chunk) -> Any:
+            return self.chunk(key, chunk, kernel, held, sweeps)[:2]
+
+        end, (flat, info) = run_chunks(advance, start, plan, self.pace)
+        return end, kept(kernel.problem.unflatten(flat), 0, plan.draws, plan), info
+
+
+def tune_in_batches[T](
+    key: Array,
+    kernel: Blocked,
+    chains: int,
+    batches: Batches,
+    then: Callable[[Array, Blocked, Held, Any], T],
+    otherwise: Callable[[Array, Blocked, Array], T],
+) -> T:
+    """Goes on with a key and the tuned kernel: to `then`, with where the chains stand and the steps for a draw.
+
+    If proposals need too many steps, it goes on to `otherwise` instead, with the chains' positions.
+    """
     problem = kernel.problem
-    steps = chains * plan.draws * plan.thin
-    subsample = None
-    if isinstance(kernel.posterior, Posterior) and kernel.warp is None:
-        subsample = plan_subsample(kernel.posterior, kernel.gaussian.center, steps)
-    cost, pace = pass_cost(problem), Pace.of(problem, chains, 1, batched=True)
-    if subsample is not None:
-        pace = pace._replace(length=_SUBSAMPLED_LENGTH)
+    cost, pace = pass_cost(problem), batches.pace
     pilot_draws = int(np.clip(TUNING.pilot_cost // cost, *TUNING.pilot_draws))
     pilot = Plan(pace.length * -(-pilot_draws // (chains * pace.length)))
     usual, most = TUNING.affordable_steps
@@ -51,14 +85,10 @@ def sample_in_batches(key: Array, kernel: Blocked, chains: int, plan: Plan, othe
     with sized_for(0):
         (pilot_key, other_key, sampling_key), held = _start(key, kernel.gaussian, chains)
 
-    def chunk_of(key: Array, chunk: Chunk, kernel: Blocked, held: Held, sweeps: Array) -> Any:
-        with sized_for(steps * cost, loop=True):
-            return independence_chunk(key, chunk, kernel, subsample, held, sweeps, pace.length)
-
     def pilot_round(last: _Round) -> _Round:
         def advance(held: Held, chunk: Chunk) -> Any:
             chunk = chunk.after(last.number * PHASE_CHUNKS)
-            held, _, proposals = chunk_of(pilot_key, chunk, last.kernel, held, whole_steps(1))
+            held, _, proposals = batches.chunk(pilot_key, chunk, last.kernel, held, whole_steps(1))
             return held, tuple(part.swapaxes(0, 1) for part in to_host(proposals))
 
         held, proposals = run_chunks(advance, last.held, pilot, pace)
@@ -75,22 +105,16 @@ def sample_in_batches(key: Array, kernel: Blocked, chains: int, plan: Plan, othe
     unknown = np.asarray(np.inf, held.position.dtype)
     last = repeat_while(improving, pilot_round, _Round(kernel, held, 0, unknown, unknown))
 
-    def sample_independently() -> tuple[Params, Info]:
+    def independently() -> T:
         needed = last.steps_needed.clip(max=affordable)
         margin = 1 + (TUNING.margin - 1) * (needed > TUNING.uneven_steps) * (problem.num_rows <= TUNING.small_rows)
-        kernel, sweeps = to_device((last.kernel, plan.thin * whole_steps(margin * needed)))
-
-        def advance(held: Held, chunk: Chunk) -> Any:
-            return chunk_of(sampling_key, chunk, kernel, held, sweeps)[:2]
-
-        flat, info = run_chunks(advance, last.held, plan, pace)[1]
-        return kept(problem.unflatten(flat), 0, plan.draws, plan), info
+        return then(sampling_key, last.kernel, last.held, margin * needed)
 
     # Invalid data gives NaN everywhere; the cheap kernel reports that soonest.
     hopeless = namespace(last.kernel).isnan(to_host(last.kernel.gaussian.root)).any()
     return branch(
         (last.steps_needed <= affordable) | hopeless,
-        sample_independently,
+        independently,
         lambda: otherwise(other_key, last.kernel, last.held.position),
     )
 

@@ -26,7 +26,7 @@ from jaxord.gibbs.collapsed.recentering import Overlaps, overlaps
 from jaxord.gibbs.collapsed.subsampling import Subsample
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State, starting_params
-from jaxord.inference.chains import Chunk
+from jaxord.inference.chains import Chunk, whole_steps
 from jaxord.inference.knots import KnotPosterior, approximate_by_knots, suits_knots
 from jaxord.inference.mixed.by_group import no_effects
 from jaxord.inference.mixed.warp import Warp, Warped, approximate_any, density_given, warp_position
@@ -50,6 +50,8 @@ class Blocked(NamedTuple):
     overlaps: Overlaps
     warp: Warp | None = None
     """If the posterior has several modes. Positions, and `gaussian`, are then in its coordinates."""
+    steps: Array | None = None
+    """Once it is tuned: the independence steps and the Hamiltonian steps to a draw, of which one is zero."""
 
     @property
     def problem(self) -> Problem:
@@ -87,20 +89,28 @@ class Blocked(NamedTuple):
         return State.pinned(Warped(self.posterior, self.warp, e), position, mode, 0.5)
 
     @compiled()
-    def step(self, key: Array, state: State) -> tuple[State, Info]:
-        """One step of each kind, which mixes without the warm-up that `gibbs.run` adds.
+    def step(self, rng_key: Array, state: State) -> tuple[State, Info]:
+        """The steps that `gibbs.adapt` chose for a draw. Before that, one of each kind, which mixes without a warm-up.
 
         Args:
-            key: a JAX key.
+            rng_key: a JAX key.
             state: where the chain stands.
 
         Returns:
             The new state, and its `Info`.
         """
-        first_key, second_key = jax.random.split(key)
-        state, first = self.independence(first_key, state)
-        state, second = self.hamiltonian(second_key, state)
-        return state, first.then(second)
+        counts = (1, 1) if self.steps is None else whole_steps(self.steps)
+        carry = state, Info(*[jnp.zeros_like(state.log_density)] * 4)
+        for move, count, key in zip(
+            (self.independence, self.hamiltonian), counts, jax.random.split(rng_key), strict=True
+        ):
+
+            def take(index: Array, carry: tuple[State, Info], move: Any = move, key: Array = key) -> tuple[State, Info]:
+                moved, info = move(jax.random.fold_in(key, index), carry[0])
+                return moved, carry[1].then(info)
+
+            carry = jax.lax.fori_loop(0, count, take, carry)
+        return carry
 
     def independence(self, key: Array, state: State) -> tuple[State, Info]:
         key, e, state = self.update_effects(key, state)

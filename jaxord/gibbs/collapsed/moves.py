@@ -16,6 +16,7 @@ from jaxord.runtime.sharding import distribute
 
 Move = Literal["independence", "hamiltonian"]
 """The name of a method of the kernel."""
+MOVES: tuple[Move, ...] = ("independence", "hamiltonian")
 Moving = tuple[Array, State]
 """Each chain's step size, which those of one lane share, and its state."""
 

@@ -13,6 +13,8 @@ class Tuning(NamedTuple):
     """Of independent proposals that come from the t."""
     step_size: float = math.pi / 16
     """Of the Hamiltonian step: eight gradients to a quarter turn."""
+    usual_draws: int = 1000
+    """Of each chain: the run that `gibbs.adapt` compiles for."""
 
     # Pilot rounds of independent proposals: sampling:rare, sampling:wide and default-length.
     pilot_cost: int = 2**21

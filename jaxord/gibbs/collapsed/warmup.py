@@ -5,7 +5,9 @@ move everything. If they need too many steps per draw, Hamiltonian steps take ov
 only then.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,17 +16,17 @@ from jax import Array
 
 from jaxord.core.likelihood import pass_cost
 from jaxord.core.params import Params
-from jaxord.gibbs.collapsed.batches import sample_in_batches
+from jaxord.gibbs.collapsed.batches import Batches, tune_in_batches
+from jaxord.gibbs.collapsed.independence import Held
 from jaxord.gibbs.collapsed.kernel import Blocked
-from jaxord.gibbs.collapsed.moves import Move, Moving, sweep_chunk
+from jaxord.gibbs.collapsed.moves import MOVES, Move, Moving, sweep_chunk
 from jaxord.gibbs.collapsed.refit import refit_to_draws
 from jaxord.gibbs.collapsed.tuning import TUNING
 from jaxord.gibbs.state import Info, State, start_chains
 from jaxord.inference.chains import PHASE_CHUNKS, Chunk, Pace, Plan, run_chunks
-from jaxord.inference.knots import KnotPosterior
 from jaxord.inference.mixed.joint import joint_of, suits_joint
 from jaxord.inference.mixed.posterior import MixedPosterior, has_few_groups
-from jaxord.inference.posterior import Gaussian
+from jaxord.inference.posterior import Gaussian, Posterior
 from jaxord.runtime.compilation import compiled, sized_for
 from jaxord.runtime.tracing import branch, is_eager, namespace, repeat_while, to_device, to_host
 
@@ -37,23 +39,77 @@ class _Window(NamedTuple):
     acceptance: Any
 
 
+type _Then[T] = Callable[[Array, Blocked, State, Move, Any], T]
+"""What follows warm-up: from a key, the tuned kernel, the states, the move that it chose and the steps for a draw.
+
+Under `jit` each route is a branch, so warm-up goes on to the next stage and does not return its choice.
+"""
+
+
 def tune_and_sample(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tuple[Params, Info]:
-    def by_hamiltonian(key: Array, tuned: Blocked, positions: Array) -> tuple[Params, Info]:
-        return _sample_by_hamiltonian(key, tuned, _states_at(tuned, positions), plan)
+    def sample(key: Array, tuned: Blocked, states: State, move: Move, steps: Any) -> tuple[Params, Info]:
+        return _sample(key, tuned, states, move, steps, plan)[1:]
+
+    def in_batches(start: Blocked, otherwise: Any) -> tuple[Params, Info]:
+        batches = Batches.of(start, chains, plan)
+
+        def then(key: Array, tuned: Blocked, held: Held, steps: Any) -> tuple[Params, Info]:
+            return batches.sample(key, tuned, held, steps, plan)[1:]
+
+        return tune_in_batches(key, start, chains, batches, then, otherwise)
 
     def in_turn(key: Array, *_: object) -> tuple[Params, Info]:
-        return _sample_in_turn(key, kernel, chains, plan)
+        return _tune_in_turn(key, kernel, chains, plan, sample)
 
-    if isinstance(kernel.posterior, KnotPosterior):
-        return in_turn(key)
-    if not kernel.problem.factors:
-        return sample_in_batches(key, kernel, chains, plan, by_hamiltonian)
+    if _moves_all_at_once(kernel):
+        return in_batches(kernel, partial(_tune_hamiltonian_from, plan=plan, then=sample))
     # Under `jit` both ways would be compiled, so there only the one that always works is.
-    if suits_joint(kernel.problem) and kernel.warp is None and is_eager(key, kernel):
+    if kernel.problem.factors and suits_joint(kernel.problem) and kernel.warp is None and is_eager(key, kernel):
         joint = jointly(kernel)
         if to_host(joint.posterior.excess) <= TUNING.most_excess:
-            return sample_in_batches(key, joint, chains, plan, in_turn)
+            return in_batches(joint, in_turn)
     return in_turn(key)
+
+
+def tune(key: Array, kernel: Blocked, chains: int) -> tuple[Blocked, State]:
+    """Warm-up alone. It leaves out `jointly` and subsamples, whose states no single step could go on from."""
+    kernel, plan = kernel._replace(steps=None), Plan(TUNING.usual_draws)
+
+    def finish(_: Array, tuned: Blocked, states: State, move: Move, steps: Any) -> tuple[Blocked, State]:
+        counts = namespace(steps).array([steps * (move == each) for each in MOVES], kernel.step_size.dtype)
+        return to_device((tuned._replace(steps=counts), states))
+
+    def after_batches(key: Array, tuned: Blocked, held: Held, steps: Any) -> tuple[Blocked, State]:
+        return finish(key, tuned, _states_at(tuned, held.position), "independence", steps)
+
+    if not _moves_all_at_once(kernel):
+        return _tune_in_turn(key, kernel, chains, plan, finish)
+    batches, otherwise = (
+        Batches.of(kernel, chains, plan, False),
+        partial(_tune_hamiltonian_from, plan=plan, then=finish),
+    )
+    return tune_in_batches(key, kernel, chains, batches, after_batches, otherwise)
+
+
+def sample_tuned(key: Array, tuned: Blocked, states: State, plan: Plan) -> tuple[State, Params, Info]:
+    """By the same programs as after a run's own warm-up."""
+    kernel, (independent, hamiltonian) = tuned._replace(steps=None), to_host(tuned.steps)
+
+    def independently() -> tuple[State, Params, Info]:
+        if not _moves_all_at_once(kernel):
+            return _sample(key, kernel, states, "independence", independent, plan)
+        batches = Batches.of(kernel, len(states.position), plan, may_subsample=False)
+        end, params, info = batches.sample(key, kernel, Held(states.position, states.log_density), independent, plan)
+        return _states_at(kernel, end.position), params, info
+
+    return branch(
+        hamiltonian > 0, lambda: _sample(key, kernel, states, "hamiltonian", hamiltonian, plan), independently
+    )
+
+
+def _moves_all_at_once(kernel: Blocked) -> bool:
+    """So proposals can be evaluated in batches."""
+    return isinstance(kernel.posterior, Posterior)
 
 
 def jointly(kernel: Blocked) -> Blocked:
@@ -70,25 +126,28 @@ def _states_at(kernel: Blocked, positions: Array) -> State:
     return jax.vmap(lambda position: State.at(kernel.target(), position))(positions)
 
 
-def _sample_in_turn(key: Array, kernel: Blocked, chains: int, plan: Plan) -> tuple[Params, Info]:
+def _tune_in_turn[T](key: Array, kernel: Blocked, chains: int, plan: Plan, then: _Then[T]) -> T:
     """The effects change between proposals, so here warm-up learns from the chains' draws."""
     with sized_for(0):
         key, states = start_chains(key, kernel, chains)
     # With few groups the thresholds' spread follows the SD, and no fixed proposal covers that funnel.
     if kernel.problem.factors and has_few_groups(kernel.problem):
-        return _sample_by_hamiltonian(key, kernel, states, plan)
+        return _tune_hamiltonian(key, kernel, states, plan, then)
     kernel, states, needed, acceptance = _tune(key, kernel, states, "independence", plan)
     return branch(
         ~(needed > TUNING.mixed_steps) & ~(acceptance < TUNING.mixed_acceptance),
-        lambda: _sample(key, kernel, states, "independence", _with_margin(needed), plan),
-        lambda: _sample_by_hamiltonian(key, kernel, states, plan),
+        lambda: then(key, kernel, states, "independence", _with_margin(needed)),
+        lambda: _tune_hamiltonian(key, kernel, states, plan, then),
     )
 
 
-def _sample_by_hamiltonian(key: Array, kernel: Blocked, states: State, plan: Plan) -> tuple[Params, Info]:
+def _tune_hamiltonian_from[T](key: Array, kernel: Blocked, positions: Array, plan: Plan, then: _Then[T]) -> T:
+    return _tune_hamiltonian(key, kernel, _states_at(kernel, positions), plan, then)
+
+
+def _tune_hamiltonian[T](key: Array, kernel: Blocked, states: State, plan: Plan, then: _Then[T]) -> T:
     kernel, states, needed, _ = _tune(key, kernel, states, "hamiltonian", plan)
-    steps = _with_margin(needed.clip(max=TUNING.most_hamiltonian_steps))
-    return _sample(key, kernel, states, "hamiltonian", steps, plan)
+    return then(key, kernel, states, "hamiltonian", _with_margin(needed.clip(max=TUNING.most_hamiltonian_steps)))
 
 
 def _with_margin(needed: Any) -> Any:
@@ -126,10 +185,12 @@ def _tune(key: Array, kernel: Blocked, states: State, move: Move, plan: Plan) ->
     return last.kernel, last.states, last.steps_needed + small, last.acceptance
 
 
-def _sample(key: Array, kernel: Blocked, states: State, move: Move, sweeps: Any, plan: Plan) -> tuple[Params, Info]:
+def _sample(
+    key: Array, kernel: Blocked, states: State, move: Move, sweeps: Any, plan: Plan
+) -> tuple[State, Params, Info]:
     with _sized_for_run(states, kernel, move, plan):
-        _, params, info = _sweeps(key, 0, kernel, states, move, plan.thin * sweeps, np.float64(0), plan)[1]
-    return params, info
+        (_, states), (_, params, info) = _sweeps(key, 0, kernel, states, move, plan.thin * sweeps, np.float64(0), plan)
+    return states, params, info
 
 
 def _sized_for_run(states: State, kernel: Blocked, move: Move, plan: Plan) -> AbstractContextManager[None]:

@@ -81,18 +81,18 @@ class AlbertChib(NamedTuple):
         return AugmentedState(with_fixed(standard, self.posterior.basis.to_user(standard)), standard)
 
     @compiled()
-    def step(self, key: Array, state: AugmentedState) -> tuple[AugmentedState, Info]:
+    def step(self, rng_key: Array, state: AugmentedState) -> tuple[AugmentedState, Info]:
         """Draws the latent values, and then each block of parameters given them.
 
         Args:
-            key: a JAX key.
+            rng_key: a JAX key.
             state: where the chain stands.
 
         Returns:
             The new state, and its `Info`.
         """
         problem, basis, params = self.problem, self.posterior.basis, state.standard
-        latent_key, threshold_key, coefficient_key, *keys = jax.random.split(key, 3 + 2 * len(problem.factors))
+        latent_key, threshold_key, coefficient_key, *keys = jax.random.split(rng_key, 3 + 2 * len(problem.factors))
 
         def log_prior(params: Params) -> tuple[Array, Array]:
             return log_prior_parts(problem, basis, params)
