@@ -15,7 +15,7 @@ from jaxord.uncertainty import hypotheses
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.diagnostics import probability_table
 from jaxord.uncertainty.imputation import pooled, pooled_quantities
-from jaxord.uncertainty.propagation import Draws, Scale, Uncertainty
+from jaxord.uncertainty.propagation import Draws, Scale, Simulated, Uncertainty
 from jaxord.uncertainty.tables import COLUMNS, as_table
 
 NO_EFFECT: dict[Scale, float] = {"identity": 0.0, "log": 1.0, "logit": 0.5}
@@ -135,6 +135,11 @@ def pool(parts: Sequence[Estimate]) -> Estimate:
         return first
     if not all(part.index.equals(first.index) for part in parts):
         raise InputError("The imputed data sets give tables with different rows. Name the values to use, in `at`.")
+    if isinstance(first.uncertainty, Simulated):
+        # Rubin's rules need a normal error, so these replicates are stacked about the middle estimate.
+        middle = np.quantile([part.propagated[:, :1] for part in parts], 0.5, 0, method="lower")
+        stacked = np.hstack([middle, *(part.propagated[:, 1:] for part in parts)])
+        return replace(first, uncertainty=Simulated.of(stacked.shape[1] - 1), propagated=stacked)
     conditional: Any = [part.conditional for part in parts]
     errors: Any = [part.error for part in parts]
     return replace(

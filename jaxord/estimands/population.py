@@ -158,8 +158,10 @@ class Population:
 def on_levels(uncertainty: Uncertainty) -> Draws:
     """A quantile moves in steps, which the delta method cannot follow, so the errors of an estimate are simulated."""
     if isinstance(uncertainty, Asymptotic):
-        return Simulated(np.zeros((1, 1 + _SIMULATIONS, 1)))
-    return Simulated(uncertainty.flat, uncertainty.df) if isinstance(uncertainty, Resampled) else uncertainty
+        return Simulated.of(_SIMULATIONS)
+    return (
+        Simulated.of(len(uncertainty.points) - 1, uncertainty.df) if isinstance(uncertainty, Resampled) else uncertainty
+    )
 
 
 def _log_odds(problem: Problem, params: Params) -> Array:

@@ -179,6 +179,11 @@ class Resampled(Draws):
 class Simulated(Resampled):
     """Replicates of a quantity that is far from normal, so that a test counts them and does not use their SD."""
 
+    @staticmethod
+    def of(replicates: int, df: float | None = None) -> "Simulated":
+        """For quantities that are propagated already, so with no parameters behind it."""
+        return Simulated(np.zeros((1, 1 + replicates, 1)), df)
+
 
 @dataclass(frozen=True, eq=False)
 class Asymptotic:

@@ -267,3 +267,11 @@ def test_a_samplers_results(tmp_path):
     assert fit.predict(ROW, "mean").estimate.item() == pytest.approx(means.mean())
     fit.save(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(jo.load(tmp_path / "fit.nc").summary(), fit.summary())
+
+
+def test_simulated_errors_of_distant_thresholds_have_the_dense_covariance(fit, dense):
+    cuts, kept = fit.frame.problem.num_levels - 1, [3, 600, 900, 2000]
+    errors = fit.uncertainty.simulated_errors(fit.uncertainty.points.T[:cuts], 4000)[kept]
+    root = dense.uncertainty.root[kept]
+    for j, k in zip(*np.triu_indices(len(kept)), strict=True):
+        oracle.assert_mean((errors[j] * errors[k])[None], root[j] @ root[k])

@@ -62,6 +62,8 @@ def test_copies_of_one_fit_pool_to_that_fit(fits, posteriors):
     pooled = jo.pool([fits[0]] * 4)
     np.testing.assert_allclose(pooled.anova()[["statistic", "df", "p"]], fits[0].anova(), rtol=1e-6)
     pd.testing.assert_frame_equal(pooled.predict(kind="quantile"), fits[0].predict(kind="quantile"))
+    steps = (each.contrast("stype", measure="quantile_difference") for each in (pooled, fits[0]))
+    np.testing.assert_allclose(*(table[["estimate", "p"]] for table in steps))
     own, stacked = posteriors[0].summary(), jo.pool([posteriors[0]] * 2).summary()
     np.testing.assert_allclose(stacked[["r_hat", "ess_bulk"]], own[["r_hat", "ess_bulk"]] * [1, 2])
 
