@@ -129,12 +129,11 @@ def point_masses(values: Any, weights: Any = None) -> Rule:
         return Rule(values, xp.log(weights))
 
 
+def padded(rule: Rule, length: int) -> Rule:
+    """With nodes of no weight, so that rules of one length share a compiled program."""
+    ends = (0, length - len(rule.nodes))
+    return Rule(np.pad(rule.nodes, ends), np.pad(rule.log_weights, ends, constant_values=-np.inf), rule.step)
+
+
 def padded_alike(rules: list[Rule]) -> list[Rule]:
-    """With nodes of no weight, up to one length, so that they share a compiled program."""
-    length = max(len(rule.nodes) for rule in rules)
-
-    def padded(rule: Rule) -> Rule:
-        ends = (0, length - len(rule.nodes))
-        return Rule(np.pad(rule.nodes, ends), np.pad(rule.log_weights, ends, constant_values=-np.inf), rule.step)
-
-    return [padded(rule) for rule in rules]
+    return [padded(rule, max(len(each.nodes) for each in rules)) for rule in rules]

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxord.distributions.effects import Discrete, Distribution, MonteCarlo, Normal, Rule, point_masses
+from jaxord.distributions.effects import Discrete, Distribution, MonteCarlo, Normal, Rule, padded, point_masses
 from jaxord.distributions.families.base import from_outer_tail
 from jaxord.distributions.numerics import as_floats, magnitude
 from jaxord.distributions.ordinal import look_up, prepare, valid_floats
@@ -64,6 +64,12 @@ def marginal_tails(eta: Array, cuts: Array, sd: Array, rule: Rule, family: str, 
         return jnp.exp(log_weight) * below, jnp.exp(log_weight) * above
 
     return expectation(at, rule, eta)
+
+
+def in_whole_runs(grid: Rule, family: str, link: str) -> Rule:
+    """The default model takes its nodes in runs. Filling the last is free, and leaves fewer sizes to compile."""
+    kind, noise = look_up(family, link)
+    return padded(grid, len(grid.nodes) + -len(grid.nodes) % _RUN) if kind.ordered and noise.logistic else grid
 
 
 def _logistic_normal_tail(rule: Rule, t: Array, sd: Array) -> Array:

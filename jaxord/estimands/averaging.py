@@ -16,7 +16,7 @@ from jaxord.core.params import Params
 from jaxord.core.problem import Problem
 from jaxord.distributions import effects as distributions
 from jaxord.distributions.effects import WHOLE_REACH, Rule, normal_grid, point_masses
-from jaxord.distributions.marginalization import marginal_tails
+from jaxord.distributions.marginalization import in_whole_runs, marginal_tails
 from jaxord.distributions.numerics import safe_sqrt
 from jaxord.errors import InputError, require_choice, warn
 from jaxord.frames import ModelFrame
@@ -120,7 +120,8 @@ class Averaging:
             return point_masses(effects.draws)
         if effects != "average" or has_closed_form(problem):
             return NO_EFFECT
-        return normal_grid(self._widest_sd(problem), problem.link, reach, refinement)
+        grid = normal_grid(self._widest_sd(problem), problem.link, reach, refinement)
+        return in_whole_runs(grid, problem.family, problem.link)
 
     def _widest_sd(self, problem: Problem) -> float:
         """Over the rows, at the draws with the largest SDs."""
