@@ -1,5 +1,6 @@
-"""Compares fits: different models by LOO, AIC or likelihood ratio, and two methods on one model."""
+"""Compares fits: different models by LOO, AIC, Bayes factor or likelihood ratio, and two methods on one model."""
 
+import math
 from collections.abc import Mapping
 from operator import attrgetter
 from statistics import NormalDist
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from jaxord.api.fit import Fit
 from jaxord.api.kinds import checks_kinds
+from jaxord.checks.evidence import BayesFactor
 from jaxord.checks.likelihood_ratios import LikelihoodRatio, ratio_test
 from jaxord.checks.loo import standard_error
 from jaxord.checks.nesting import reproduces_cuts
@@ -71,6 +73,36 @@ def compare(fits: Mapping[str, Fit], unit: str | None = None) -> pd.DataFrame:
             score.lpml,
         ]
     return pd.DataFrame.from_dict(rows, "index", columns=["elpd", "se", "elpd_diff", "diff_se", "p_loo", "lpml"])
+
+
+@checks_kinds
+def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
+    """How many times more probable the data are under one model, with its priors, than under another.
+
+    The models need not be nested, and may differ in family or link. The result depends on the priors' widths, the
+    default ones too: a prior ten times as wide on a coefficient costs its model a factor of about ten.
+
+    Args:
+        a: a sampler's fit, with proper priors.
+        b: another, to the same rows.
+
+    Returns:
+        Its natural log, as `log`, which above 0 favours `a`; and that number's Monte Carlo error, as `se`.
+
+    Example:
+        >>> wine = jo.datasets.wine()
+        >>> fits = [jo.Model(f"rating ~ {terms}", wine).fit() for terms in ("temp + contact", "temp")]
+        >>> round(jo.bayes_factor(*fits).log)
+        3
+    """
+    align(a.frame, b.frame)
+    first, second = a.marginal_likelihood(), b.marginal_likelihood()
+    models = _in_words(a.frame), _in_words(b.frame)
+    return BayesFactor(first.estimate - second.estimate, math.hypot(first.se, second.se), models)
+
+
+def _in_words(frame: ModelFrame) -> str:
+    return f"{frame.spec.formula} ({frame.problem.family} {frame.problem.link}, {frame.problem.num_free} parameters)"
 
 
 def align(first: ModelFrame, second: ModelFrame) -> NDArray[np.intp]:

@@ -1,17 +1,21 @@
 """The methods of a `Fit` by which models are compared, here or in ArviZ."""
 
 import math
+import zlib
 from functools import cached_property
 from typing import Any
 
 from jaxord.api.fitted import Fitted
 from jaxord.api.kinds import checks_kinds
+from jaxord.checks.evidence.results import MarginalLikelihood, estimate
 from jaxord.checks.loo import Loo, leave_one_out
 from jaxord.fitting.maximum_likelihood import refuse_survey, require_maximum_likelihood
+from jaxord.fitting.preparation import prepare
 from jaxord.report.description import integration_fact
 from jaxord.report.inference_data import add_log_likelihood, to_data_tree
 from jaxord.report.progress import shows_progress
 from jaxord.runtime.precision import in_double_precision
+from jaxord.runtime.seeds import as_key
 
 
 class Evidence(Fitted):
@@ -63,6 +67,33 @@ class Evidence(Fitted):
     @cached_property
     def _scores(self) -> dict[str | None, Loo]:
         return {}
+
+    def marginal_likelihood(self) -> MarginalLikelihood:
+        """The probability of the data under the model and its priors, from a sampler's fit, by bridge sampling.
+
+        It depends on the priors' widths even where the posterior does not; `jo.bayes_factor` compares two.
+        Flat priors are refused. For a smaller Monte Carlo error, fit with more draws.
+
+        Returns:
+            Its log, as `estimate`, and that number's Monte Carlo error, as `se`.
+
+        Example:
+            >>> fit = jo.Model("rating ~ temp + contact", jo.datasets.wine()).fit()
+            >>> round(fit.marginal_likelihood().estimate)
+            -100
+        """
+        return self._marginal_likelihood
+
+    @cached_property
+    @in_double_precision
+    @shows_progress
+    def _marginal_likelihood(self) -> MarginalLikelihood:
+        self._require_data("marginal_likelihood")
+        draws = self._require_draws("marginal_likelihood")
+        problem = prepare(self.frame, for_priors=True, spare_groups=False).problem
+        # A seed from the draws makes the errors of two fits independent, as `bayes_factor` takes them to be.
+        key = as_key(zlib.crc32(draws.points[-1].tobytes()))
+        return estimate(key, problem, draws.joint.points, len(draws.points))
 
     @property
     def idata(self) -> Any:
