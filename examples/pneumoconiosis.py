@@ -24,6 +24,11 @@ SD = np.sqrt(np.average((MINERS.exposure - MEAN) ** 2, weights=GROUP_SIZES))
 # Normal(0, 10) on the slope per SD of exposure. Priors are in the data's units, here years.
 PRIORS = {"coef": jo.priors.Normal(0, 10 / SD), "thresholds": jo.priors.Flat()}
 ONSET, PROGRESSION = "exposure[normal|mild]", "exposure[mild|severe]"
+MODELS = {
+    "cumulative": {},
+    "stage-specific sequential": {"family": "sequential", "nonparallel": True},
+    "parallel sequential": {"family": "sequential"},
+}
 METHODS = {
     "gibbs": {"draws": 10_000},
     "albert-chib": {"draws": 1_500, "thin": 5},
@@ -34,8 +39,8 @@ METHODS = {
 CUMULATIVE_METHODS = METHODS | {"albert-chib": {"draws": 1_500, "thin": 20, "warmup": 3_000}}
 
 
-def probit(**options):
-    return jo.Model(FORMULA, MINERS, link="probit", priors=PRIORS, **options)
+def probit(priors=PRIORS, **options):
+    return jo.Model(FORMULA, MINERS, link="probit", priors=priors, **options)
 
 
 def show(title, table, digits=4):
@@ -121,6 +126,19 @@ The two models predict about equally well: their elpd differs by {-gap.elpd_diff
         print(f"lr_test refuses the pair. {refusal}")
 
 
+def report_bayes_factors():
+    """Flat thresholds have no marginal likelihood, so these fits give them a proper prior."""
+    table = {}
+    for label, width in {"slope SD 10": 10, "slope SD 1": 1}.items():
+        priors = {"coef": jo.priors.Normal(0, width / SD), "thresholds": jo.priors.Normal(0, 10)}
+        fits = {name: probit(priors, **options).fit(draws=5_000) for name, options in MODELS.items()}
+        table[label] = {name: fit.marginal_likelihood().estimate for name, fit in fits.items()}
+        factor = jo.bayes_factor(fits["cumulative"], fits["stage-specific sequential"])
+        print(f"\nWith a prior {label}, per SD of exposure:\n{factor}")
+    show("Log marginal likelihoods", pd.DataFrame(table), 2)
+    print("\nThe Bayes factor charges for the second slope, and by as much more as its prior is wider.")
+
+
 def save_figures(fits, folder):
     pair = {name: fits[name]["gibbs"] for name in ("cumulative", "stage-specific sequential")}
     stages = pair["stage-specific sequential"]
@@ -151,11 +169,7 @@ def save_figures(fits, folder):
 
 
 def main(folder):
-    models = {
-        "cumulative": probit(),
-        "stage-specific sequential": probit(family="sequential", nonparallel=True),
-        "parallel sequential": probit(family="sequential"),
-    }
+    models = {name: probit(**options) for name, options in MODELS.items()}
     show("Miners by years of exposure", models["cumulative"].counts("exposure"))
     show("Units at risk per stage", models["parallel sequential"].at_risk())
 
@@ -168,6 +182,7 @@ def main(folder):
     show("Effective draws per second, warm-up included", pd.DataFrame(rates).T.astype(int))
     scores = jo.compare({name: by["gibbs"] for name, by in fits.items()})
     show("LOO, LPML and AIC", scores.join(jo.compare({name: by["mle"] for name, by in fits.items()}).aic), 2)
+    report_bayes_factors()
     report_conclusion(fits)
     save_figures(fits, folder)
 

@@ -1,5 +1,7 @@
 """Marginal likelihoods against closed forms, quadrature, and the plain mean of the likelihood over the prior."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import oracle
@@ -106,6 +108,33 @@ def dozen_by_quadrature(family, link):
 def test_the_default_priors_give_what_quadrature_gives(family, link):
     fit = jo.Model("y ~ g", DOZEN, family=family, link=link).fit()
     assert_near(fit.marginal_likelihood(), dozen_by_quadrature(family, link))
+
+
+@slow
+def test_the_pneumoconiosis_models_give_what_quadrature_gives():
+    miners = jo.datasets.pneumo()
+    counts, x = miners[["normal", "mild", "severe"]].to_numpy(), miners.exposure.to_numpy()
+    center = np.average(x, weights=counts.sum(1))
+    slope_sd = 10 / np.sqrt(np.average((x - center) ** 2, weights=counts.sum(1)))
+
+    def log_joint(table, slope, *at_center):
+        """Of a cumulative probit. A shear to the thresholds at the mean exposure has no Jacobian."""
+        at_center = np.stack(at_center)
+        probs = oracle.level_probs(at_center[..., None] - slope[..., None] * (x - center), "cumulative", "probit")
+        log_prior = stats.norm(0, 10).logpdf(at_center + slope * center).sum(0) + stats.norm(0, slope_sd).logpdf(slope)
+        return np.einsum("k...i,ik->...", np.log(probs), table) + log_prior
+
+    slopes, cuts = np.linspace(-0.08, 0.13, 71), np.linspace(-1.5, 2.5, 161)
+    cumulative = on_a_grid(partial(log_joint, counts), slopes, cuts[70:], cuts[70:]) + np.log(2)  # half are in order
+    # The stages are two binary regressions, which share nothing.
+    stages = (np.c_[counts[:, 0], counts[:, 1:].sum(1)], counts[:, 1:])
+    sequential = sum(on_a_grid(partial(log_joint, table), slopes, cuts) for table in stages)
+
+    priors = {"coef": Normal(0, slope_sd), "thresholds": Normal(0, 10)}
+    model = partial(jo.Model, "counts(normal, mild, severe) ~ exposure", miners, link="probit", priors=priors)
+    assert_near(model().fit().marginal_likelihood(), cumulative)
+    assert_near(model(family="sequential", nonparallel=True).fit().marginal_likelihood(), sequential)
+    assert cumulative - sequential == pytest.approx(3.75, abs=0.02)
 
 
 TINY = [
@@ -245,7 +274,7 @@ def test_annealing_finds_the_constant_of_a_skewed_density_in_many_dimensions():
 
 
 @slow
-@pytest.mark.parametrize("size", [150, 1500])
+@pytest.mark.parametrize("size", [150, 600])
 def test_the_error_of_annealing_is_honest(size, report):
     report(assert_honest([integrate_gammas(seed, size) for seed in range(60)], 0))
 

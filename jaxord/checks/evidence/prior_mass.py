@@ -108,7 +108,7 @@ def _masses_by_laplace(problem: Problem, z: Any, held: bool) -> Array:
     """The density over its normal approximation, at points from that. Only for a normal are those all the integral."""
     problem, basis = standardize(problem)
     thresholds = jnp.linspace(-1, 1, held * (problem.num_levels - 1))
-    log_held: Any = 0.0
+    log_held = jnp.zeros(())
     if held:
         log_shares, log_jacobian = shares_of_thresholds(problem.family, problem.link, thresholds)
         log_held = log_dirichlet(problem.priors.thresholds.concentration, log_shares) + log_jacobian  # type: ignore[union-attr]
@@ -122,7 +122,7 @@ def _masses_by_laplace(problem: Problem, z: Any, held: bool) -> Array:
     _, gradient, hessian, _ = Expansion.of(log_prior, 0 * z[0])
     root = jnp.linalg.cholesky(-hessian)
     points = cho_solve((root, True), gradient) + solve_triangular(root, z.T, trans=1, lower=True).T
-    log_normal = jnp.log(jnp.diag(root)).sum() - (z * z / 2 + LOG_ROOT_TWO_PI).sum(1)
+    log_normal: Array = jnp.log(jnp.diag(root)).sum() - (z * z / 2 + LOG_ROOT_TWO_PI).sum(1)
     return jax.vmap(log_prior)(points) - log_normal
 
 

@@ -82,7 +82,7 @@ class Whitened(NamedTuple):
 
     def color(self, z: Floats) -> Floats:
         first, rest = np.split(z, [len(self.root)], 1)
-        return self.center + self.sd * np.hstack([first @ self.root.T, rest])
+        return np.asarray(self.center + self.sd * np.hstack([first @ self.root.T, rest]))
 
     def whiten(self, points: Floats) -> Floats:
         first, rest = np.split((points - self.center) / self.sd, [len(self.root)], 1)
