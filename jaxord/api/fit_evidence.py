@@ -5,6 +5,7 @@ import zlib
 from functools import cached_property
 from typing import Any
 
+from jaxord.api.arviz_groups import add_log_prior, add_predictive, add_prior
 from jaxord.api.fitted import Fitted
 from jaxord.api.kinds import checks_kinds
 from jaxord.checks.evidence.results import MarginalLikelihood, estimate
@@ -12,10 +13,10 @@ from jaxord.checks.loo import Loo, leave_one_out
 from jaxord.fitting.maximum_likelihood import refuse_survey, require_maximum_likelihood
 from jaxord.fitting.preparation import prepare
 from jaxord.report.description import integration_fact
-from jaxord.report.inference_data import add_log_likelihood, to_data_tree
+from jaxord.report.inference_data import add_log_likelihood, group_of, to_data_tree
 from jaxord.report.progress import shows_progress
 from jaxord.runtime.precision import in_double_precision
-from jaxord.runtime.seeds import as_key
+from jaxord.runtime.seeds import as_key, host_generator
 
 
 class Evidence(Fitted):
@@ -103,20 +104,48 @@ class Evidence(Fitted):
     @checks_kinds
     @in_double_precision
     @shows_progress
-    def to_idata(self, log_likelihood: bool | None = None) -> Any:
+    def to_idata(
+        self, log_likelihood: bool | None = None, predictive: bool = False, prior: bool = False, *, seed: Any = 0
+    ) -> Any:
         """The draws as an ArviZ `DataTree`.
+
+        With `predictive` or `prior`, a fit whose random effects were thinned gives only the draws that have them, so
+        that all groups line up.
 
         Args:
             log_likelihood: whether to add each unit's at each draw, for ArviZ's `loo` and `compare`. By default it is
                 added up to 25 million values; otherwise the tree's attribute "log_likelihood" says why not.
+            predictive: whether to add `posterior_predictive`, for predictive checks and LOO-PIT: a new response for
+                each unit at each draw, given its fitted random effects. Levels are coded from 0, as in `observed_data`.
+            prior: whether to add `log_prior`, for prior sensitivity, and draws of the `prior`; with `predictive`, also
+                `prior_predictive`. A flat prior has no draws.
+            seed: a whole number or a JAX key.
 
         Returns:
-            The groups `posterior` (or `prior`), `sample_stats`, `observed_data` and `constant_data`; and, if there are
-            any, `log_likelihood` and `thinned_effects`.
+            The groups `posterior` (or `prior`), `sample_stats`, `observed_data` and `constant_data`; those asked for;
+            and any `thinned_effects`.
+
+        Example:
+            >>> fit = jo.Model("rating ~ temp + contact", jo.datasets.wine()).fit()
+            >>> fit.to_idata(predictive=True).posterior_predictive.y.shape
+            (4, 1000, 72)
         """
-        draws = self._require_draws("idata")
-        tree = to_data_tree(self.frame, self.method, draws, self.stats)
+        frame, draws, stats, key = self.frame, self._require_draws("idata"), self.stats, as_key(seed)
+        if predictive or prior:
+            self._require_one_data_set("A predictive or prior group")
+            every = getattr(draws, "every", 1)
+            draws, stats = draws.joint, {name: values[:, ::every] for name, values in stats.items()}
+        tree = to_data_tree(frame, self.method, draws, stats)
         if log_likelihood or self._has_data:
             self._require_data("log_likelihood")
-            add_log_likelihood(tree, self.frame, draws, log_likelihood)
+            add_log_likelihood(tree, frame, draws, log_likelihood)
+        if predictive:
+            add_predictive(tree, group_of(self.method), frame, draws, key)
+        if prior and self._has_data:
+            add_log_prior(tree, frame, draws)
+            # Keys of their own, since the fit may have had the same seed.
+            prior_key, predictive_key = map(as_key, host_generator(key, "prior groups").integers(2**62, size=2))
+            prior_draws = add_prior(tree, frame, draws.flat.shape, prior_key)
+            if predictive and prior_draws is not None:
+                add_predictive(tree, "prior", frame, prior_draws, predictive_key)
         return tree

@@ -11,7 +11,7 @@ from jaxord.core.rows import are_whole
 from jaxord.errors import InputError
 from jaxord.frames import ModelFrame
 from jaxord.frames.validation.limits import check_output
-from jaxord.uncertainty.blocks import Floats, by_row
+from jaxord.uncertainty.blocks import Floats, Indices, by_row
 from jaxord.uncertainty.propagation import Draws, Thinned, params_of
 
 ARVIZ_NAMES = {"acceptance": "acceptance_rate", "gradients": "n_steps", "steps": "metropolis_steps"}
@@ -73,13 +73,29 @@ def add_log_likelihood(tree: Any, frame: ModelFrame, sample: Draws, wanted: bool
         return
     check_output(size, "fit.loo() needs no such array.")
     problem, which = frame.merged
-    units = np.repeat(np.arange(len(weights)), weights.astype(int))
     cells = len(draws.points) * cells_per_row(problem)
-    values = by_row(lambda block: draws.propagate(row_log_probs, block), problem, cells)[which[units]]
-    dataset, axis = _with_draws_of_effects(sample), "observation" if (weights == 1).all() else "unit"
-    dataset.coords[axis] = np.arange(len(units))
-    dataset["y"] = (("chain", "draw", axis), values.T.reshape(*draws.flat.shape[:2], -1))
-    tree["log_likelihood"] = dataset
+    values = by_row(lambda block: draws.propagate(row_log_probs, block), problem, cells)[which[units_of(frame)]]
+    add_by_unit(tree, "log_likelihood", frame, sample, values)
+
+
+def units_of(frame: ModelFrame) -> Indices:
+    """Each unit's observation."""
+    return np.repeat(np.arange(len(frame.response.weight)), frame.response.weight.astype(int))
+
+
+def add_by_unit(tree: Any, group: str, frame: ModelFrame, sample: Draws, values: Any) -> None:
+    """As the variable `y`, from (units, draws) values at the draws that have their effects."""
+    dataset, axis = _with_draws_of_effects(sample), "observation" if (frame.response.weight == 1).all() else "unit"
+    dataset.coords[axis] = np.arange(len(values))
+    dataset["y"] = (("chain", "draw", axis), values.T.reshape(*sample.joint.flat.shape[:2], -1))
+    tree[group] = dataset
+
+
+def add_by_draw(tree: Any, group: str, variables: Mapping[str, Floats]) -> None:
+    """From (chains, draws) values."""
+    from arviz_base import dict_to_dataset  # slow to import
+
+    tree[group] = dict_to_dataset(variables, sample_dims=["chain", "draw"])
 
 
 def _with_draws_of_effects(sample: Draws) -> Any:
