@@ -24,6 +24,8 @@ def test_the_pneumoconiosis_study_reaches_its_conclusion(tmp_path):
     assert re.search(r"with probability 0\.98\d; .* ratio is 4\.55, p = 0\.033", text)
     assert "0.225, p = 0.635" in text
     assert "not nested" in text
+    # tests/checks/test_evidence.py has this Bayes factor by quadrature.
+    assert re.search(r"slope SD 10, per SD of exposure: .*? log 3\.7\d\d ", text)
     assert {path.stem for path in tmp_path.glob("*.png")} == {"observed", "curves", "slopes", "cpo"}
 
 
@@ -39,6 +41,18 @@ def test_the_plain_average_ranks_two_films_the_wrong_way_round(tmp_path, capsys)
     runpy.run_path(EXAMPLES / "ratings.py")["main"](tmp_path)
     assert "First by the plain average: Pleasant. First by the model: Divisive." in capsys.readouterr().out
     assert (tmp_path / "ratings.png").stat().st_size > 0
+
+
+@pytest.mark.slow
+def test_the_arthritis_trial_goes_from_a_frame_to_a_table_and_two_figures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    effects = runpy.run_path(script := EXAMPLES / "arthritis.py")["effects"]
+    # From R's ordinal::clmm with nAGQ = 21: its probabilities, integrated over the patient's effect on a fine grid.
+    np.testing.assert_allclose(
+        effects.xs("3|4", level="cutpoint").estimate, [0.0686538, 0.1179602, 0.1636038], atol=1e-4
+    )
+    assert {path.name for path in tmp_path.glob("*.png")} == {"arthritis_course.png", "arthritis_bars.png"}
+    assert len(script.read_text().splitlines()) < 30 and "numpy" not in script.read_text()
 
 
 def run(name):

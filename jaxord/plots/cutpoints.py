@@ -54,7 +54,7 @@ def by_cutpoint(
         lines += ax.plot(places, part.estimate, "o-", color=color, linewidth=0.8, markersize=4)
         if name in parallel:
             ax.axhline(parallel[name], color=color, linestyle=":", linewidth=1)
-    style.label_positions(ax, fit.frame.cutpoints)
     ax.legend(lines, [style.text(name) for name in names], frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    ax.set(xlabel="cutpoint", ylabel=f"coefficient ({prob:.0%}); dotted if parallel")
+    ax.set(xlabel="cutpoint", ylabel=f"coefficient ({prob:.0%});\ndotted if parallel")
+    style.label_positions(ax, fit.frame.cutpoints)
     return ax

@@ -36,7 +36,7 @@ def predictive(fit: Fit, by: str | None = None, *, prob: float = 0.95, seed: Any
     table = fit.goodness_of_fit(by or FITTED, seed=seed, prob=prob).table.droplevel("by")
     totals = table.observed.groupby("group", sort=False, dropna=False).transform("sum")
     ax = _bars(table.div(totals, axis=0), "expected", fit.frame.response.name, ax)
-    ax.set(xlabel=style.text(by or FITTED), ylabel=f"share: observed (bars), predicted (dots, {prob:.0%})")
+    ax.set(xlabel=style.text(by or FITTED, 60), ylabel=f"share: observed (bars),\npredicted (dots, {prob:.0%})")
     return ax
 
 
@@ -58,7 +58,7 @@ def ratings(
     if groups is None:
         groups = list(result.counts.sum(axis=1).nlargest(_SHOWN_GROUPS).index.sort_values())
     ax = _bars(result.shares(groups, prob), "estimate", result.counts.columns.name, ax)
-    ax.set(xlabel=style.text(result.counts.index.name), ylabel=f"share: observed (bars), fitted (dots, {prob:.0%})")
+    ax.set(xlabel=style.text(result.counts.index.name), ylabel=f"share: observed (bars),\nfitted (dots, {prob:.0%})")
     return ax
 
 
@@ -75,6 +75,6 @@ def _bars(table: pd.DataFrame, fitted: str, title: str, ax: Axes | None) -> Axes
     ax.vlines(places, table.lower, table.upper, color="white", linewidth=2.2)
     ax.vlines(places, table.lower, table.upper, color="0.1", linewidth=1)
     ax.scatter(places, table[fitted], min(600 / len(table), 22), "white", edgecolor="0.1", zorder=3, clip_on=False)
-    style.label_positions(ax, groups)
     style.level_key(ax, levels, title)
+    style.label_positions(ax, groups)
     return ax

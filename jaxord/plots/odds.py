@@ -1,53 +1,51 @@
 """Marginal odds ratios beside conditional ones."""
 
-import numpy as np
 import pandas as pd
-from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from jaxord.api.kinds import checks_kinds
 from jaxord.errors import InputError
-from jaxord.plots import style
+from jaxord.plots import style, tables
+from jaxord.plots.forests import forest
 
 
 @checks_kinds
 def odds_ratios(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Marginal odds ratios beside the conditional ones, with their intervals.
+    """Marginal odds ratios beside the conditional ones, by cutpoint: a panel for each subset and comparison.
 
     Args:
-        table: from `Fit.contrast`.
-        ax: the axes to draw on; by default those of a new figure.
+        table: from `Fit.contrast`. That of `Fit.odds_ratios`, which has only conditional ones, is drawn by `forest`.
+        ax: the axes to draw on, whose place panels share; by default those of a new figure.
 
     Returns:
-        The axes.
+        The axes of the first panel.
     """
-    if not isinstance(table, pd.DataFrame) or "conditional" not in table:
-        raise InputError("odds_ratios takes the table that fit.contrast(variable) returns.")
-    ax, places = style.axes(ax), np.arange(len(table))
+    if "conditional" not in table:
+        if tables.is_ratio(table):
+            return forest(table, ax=ax)
+        raise InputError("odds_ratios takes the table that fit.contrast(variable) returns; `forest` draws any other.")
+    labels = tables.labels_of(table)
     about = {"variable": "", "comparison": "", "population": "marginal", "direction": "at"} | table.attrs
-    title = ": ".join(filter(None, [about["variable"], about["comparison"]]))
-    series = [
-        (about["population"], "o", table[["estimate", "lower", "upper"]]),
-        ("conditional", "s", table[["conditional", "conditional_lower", "conditional_upper"]]),
-    ]
-    for shift, color, (label, marker, values) in zip((-0.1, 0.1), style.DISTINCT, series, strict=False):
-        estimate, lower, upper = values.to_numpy().T
-        ax.vlines(places + shift, lower, upper, color=color)
-        ax.plot(places + shift, estimate, marker, color=color, label=label)
-    ax.axhline(1, color="0.5", linestyle=":", linewidth=1)
-    rows = [key if isinstance(key, tuple) else (key,) for key in table.index]
-    style.label_positions(ax, ["\n".join(map(str, key)) for key in rows])
-    ax.set(
-        yscale="log",
-        ylabel=f"odds ratio {about['direction']} the cutpoint",
-        xlabel="cutpoint",
-        xlim=(-0.6, len(table) - 0.4),
-    )
-    decades = np.ptp(np.log10(ax.get_ylim()))
-    ax.yaxis.set_major_locator(
-        ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7) if decades < 1.5 else (1, 2, 5) if decades < 4 else (1,))
-    )
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter(ticker.NullFormatter())
-    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), title=style.text(title))
-    return ax
+    *outer, inner = labels
+    blocks, cutpoints = list(tables.parts(labels, outer)), pd.Index(labels[inner].unique())
+    across = style.columns_for(list(cutpoints))
+    grid = style.panels(ax, len(blocks), shared=True, columns=across)
+    columns = {
+        about["population"]: tables.ENDS,
+        "conditional": [f"conditional{end}" for end in ("", "_lower", "_upper")],
+    }
+    for own, (title, rows) in zip(grid, blocks, strict=True):
+        places, keys = cutpoints.get_indexer(labels[inner].iloc[rows]), []
+        for shift, look, names in zip((-0.12, 0.12), style.looks(2), columns.values(), strict=True):
+            estimate, lower, upper = table[names].to_numpy()[rows].T
+            own.vlines(places + shift, lower, upper, color=look["color"])
+            keys += own.plot(places + shift, estimate, look["marker"], color=look["color"], markersize=5)
+        own.axhline(1, **style.REFERENCE)
+        own.set(xlim=(-0.6, len(cutpoints) - 0.4))
+        own.set_title(style.named(title, 60 // min(across, len(blocks))), fontsize="medium")
+    style.ratio_axis(grid[0], "y")
+    style.label_axes(grid, inner, f"odds ratio {about['direction']} the cutpoint")
+    compared = ": ".join(filter(None, [about["variable"], about["comparison"]]))
+    style.series_key(grid[0], keys, [{compared: name} for name in columns], grid)
+    style.label_positions(grid[0], list(cutpoints))
+    return grid[0]

@@ -69,12 +69,13 @@ def residuals(fit: Fit, variable: str, kind: str = "quantile", *, seed: Any = 0,
     else:
         centers, labels = pd.factorize(column, sort=True, use_na_sentinel=False)
         places = centers + np.random.default_rng(0).uniform(-0.2, 0.2, len(centers))
-        style.label_positions(ax, list(labels))
     ax.scatter(places, values, color="0.55", **style.points(len(values)))
     for share, guide in zip(_GUIDES, reference_quantiles(kind, frame.problem.link, _GUIDES), strict=True):
         ax.axhline(guide, color="0.2", linestyle=":", linewidth=1)
         ax.plot(
             values.groupby(centers).quantile(share), "o-" if continuous else "D", color=style.DISTINCT[1], markersize=4
         )
-    ax.set(xlabel=style.text(variable), ylabel=values.name)
+    ax.set(xlabel=style.text(variable, 60), ylabel=values.name)
+    if not continuous:
+        style.label_positions(ax, list(labels))
     return ax

@@ -38,7 +38,8 @@ def test_curves_average_over_the_other_predictors(fit):
 
 
 def test_densities_integrate_to_one(fit):
-    lines = [*jo.plots.densities(fit).lines, jo.plots.difference(fit, "x", "g[T.b]").lines[0]]
+    slope, dummy = jo.plots.densities(fit).figure.axes
+    lines = [*slope.lines, *dummy.lines, jo.plots.difference(fit, "x", "g[T.b]").lines[0]]
     np.testing.assert_allclose([np.trapezoid(line.get_ydata(), line.get_xdata()) for line in lines], [1] * 3, atol=0.01)
 
 
