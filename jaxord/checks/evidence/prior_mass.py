@@ -47,7 +47,7 @@ _MOST_HULL_COLUMNS = 4
 def prior_mass(rng: np.random.Generator, problem: Problem) -> LogMass:
     """The thresholds' default prior must be filled in."""
     known = random_mass(problem)
-    problem, excess = _with_easy_coefficients(problem.with_factors(()))
+    problem, excess = _with_light_tails(_without_stretch(problem.with_factors(())))
     known += excess
     if has_independent_thresholds(problem):
         easy = with_easy_thresholds(problem)
@@ -62,13 +62,26 @@ def _thresholds_mass(problem: Problem) -> float:
     return dirichlet_mass(problem.priors.thresholds, problem.num_levels)
 
 
-def _with_easy_coefficients(problem: Problem) -> tuple[Problem, float]:
-    """With normals for the t's, and no stretch, where they are independent; and by how much the log integral fell."""
-    priors, rows = problem.priors, problem.rows
+def _without_stretch(problem: Problem) -> Problem:
+    """Scale terms whose mean is not zero stretch the standard units. Priors have its Jacobian, so it cancels."""
+    rows: Any = problem.rows
+    if problem.scaled_offset or not _independent_coefficients(problem).all():
+        return problem
+    return problem.with_rows(W=rows.W - np.average(rows.W, 0, rows.weights * rows.typical))
+
+
+def _independent_coefficients(problem: Problem) -> Any:
+    """Which of the slopes and scale coefficients neither the order of the cuts nor a structure restricts."""
+    independent = np.ones(problem.num_slopes + problem.num_scales, bool)
+    independent[problem.X.shape[1] : problem.num_slopes] = not (problem.can_cross or problem.num_tied)
+    return independent
+
+
+def _with_light_tails(problem: Problem) -> tuple[Problem, float]:
+    """With normals for the t's of independent coefficients; and by how much the log integral fell."""
+    priors, independent = problem.priors, _independent_coefficients(problem)
     if any(jax.tree.leaves(value) for name, value in vars(priors).items() if name not in _SEPARATE_PRIORS):
         return problem, 0.0
-    independent = np.ones(problem.num_slopes + problem.num_scales, bool)
-    independent[rows.X.shape[1] : problem.num_slopes] = not (problem.can_cross or problem.num_tied)
     shared = independent.copy()
     shared[list(priors.positions)] = False
 
@@ -76,10 +89,6 @@ def _with_easy_coefficients(problem: Problem) -> tuple[Problem, float]:
     scale, scale_excess = _lightened(priors.scale, shared[problem.num_slopes :])
     singles = [_lightened(prior, independent[[j]]) for j, prior in zip(priors.positions, priors.single, strict=True)]
     priors = evolve(priors, coef=coef, scale=scale, single=tuple(prior for prior, _ in singles))
-
-    if independent.all() and not problem.scaled_offset:
-        # Scale terms whose mean is not zero stretch the standard units. Priors have its Jacobian, so it cancels.
-        problem = problem.with_rows(W=rows.W - np.average(rows.W, 0, rows.weights * rows.typical))  # type: ignore[operator]
     return evolve(problem, priors=priors), coef_excess + scale_excess + sum(excess for _, excess in singles)
 
 
