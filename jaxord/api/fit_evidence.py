@@ -81,7 +81,7 @@ class Evidence(Fitted):
         Example:
             >>> fit = jo.Model("rating ~ temp + contact", jo.datasets.wine()).fit()
             >>> round(fit.marginal_likelihood().estimate)
-            -100
+            -99
         """
         return self._marginal_likelihood
 

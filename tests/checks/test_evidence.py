@@ -43,15 +43,16 @@ def from_counts(counts, **options):
     return jo.Model("y ~ 1", data, weights="n", levels=list(data.y), **options)
 
 
+@slow
 @pytest.mark.parametrize(
     ("family", "link", "method"),
     [
         ("cumulative", "logit", "gibbs"),
-        pytest.param("cumulative", "probit", "albert-chib", marks=slow),
-        pytest.param("sequential", "cloglog", "nuts", marks=slow),
-        pytest.param("adjacent", "logit", "gibbs", marks=slow),
-        pytest.param("adjacent", "loglog", "gibbs", marks=slow),
-        pytest.param("cumulative", "cauchit", "gibbs", marks=slow),
+        ("cumulative", "probit", "albert-chib"),
+        ("cumulative", "cauchit", "gibbs"),
+        ("sequential", "cloglog", "nuts"),
+        ("adjacent", "logit", "gibbs"),
+        ("adjacent", "loglog", "gibbs"),
     ],
 )
 def test_without_predictors_it_is_the_dirichlet_multinomial(family, link, method):
@@ -166,9 +167,8 @@ def test_it_is_the_mean_of_the_likelihood_over_the_prior(model):
 
 
 def log_prior_mass(**options):
-    """Of the density as jaxord leaves it, in predictors that are standard already."""
-    x = np.tile([-1.0, 1], 4)[:, None]
-    problem = jo.core.Problem(x[:, :0], np.arange(8) % 4, 4, **{"nonparallel": x[:, :0]} | options)
+    """Of the density as jaxord leaves it, for four levels and no predictors."""
+    problem = jo.core.Problem(np.zeros((8, 0)), np.arange(8) % 4, 4, **options)
     with jax.enable_x64(True):
         return prior_mass(np.random.default_rng(0), with_default_thresholds(problem.with_typical_rows()))
 
@@ -188,6 +188,20 @@ def test_a_dirichlet_on_equidistant_thresholds_is_normalised():
 
     expected = on_a_grid(log_prior, np.linspace(-30, 30, 301), np.linspace(-15, 5, 201))
     assert_near(log_prior_mass(priors={"thresholds": Dirichlet(1.5)}, thresholds="equidistant"), expected)
+
+
+@slow
+def test_only_the_corners_of_the_data_keep_curves_from_crossing():
+    rng = np.random.default_rng(0)
+    Z, priors = rng.normal(size=(200, 2)), {"thresholds": Normal(0, 3), "coef": Normal(0, 0.5)}
+    gaps, changes = 3 * np.sqrt(2) * rng.normal(size=200_000), 0.5 * np.sqrt(2) * rng.normal(size=(200_000, 2))
+    in_order = gaps > (changes @ Z.T).max(1)
+    problem = jo.core.Problem(Z[:, :0], np.arange(200) % 3, 3, nonparallel=Z, priors=priors)
+    with jax.enable_x64(True):
+        result = prior_mass(rng, problem.with_rows(typical=np.ones(200)))
+    # jaxord integrates over standard slopes, of which there are two for each cutpoint.
+    constant = 3 * np.log(2 * np.pi) + 2 * np.log(3) + 4 * np.log(0.5) + np.linalg.slogdet(np.cov(Z.T, ddof=0))[1]
+    assert_near(result, constant + np.log(in_order.mean()), stats.sem(in_order) / in_order.mean())
 
 
 def binary_groups(groups, sd):
@@ -223,6 +237,32 @@ def test_random_intercepts_give_what_quadrature_gives(groups, prior, twin, optio
     data, priors = binary_groups(groups, 2), {"thresholds": Normal(0, 1)} | ({"sd": prior} if prior else {})
     fit = jo.Model("y ~ (1 | g)", data, priors=priors).fit(**options)
     assert_near(fit.marginal_likelihood(), binary_groups_by_quadrature(data, twin))
+
+
+@slow
+def test_nested_intercepts_give_what_quadrature_gives():
+    data, rng = binary_groups(240, 1.5), np.random.default_rng(1)
+    # Groups are paired roughly by their totals, which gives the pairs a variance of their own.
+    totals = data.groupby("g").y.sum().to_numpy()
+    order = np.argsort(totals + 1.5 * rng.normal(size=240))
+    data["top"] = np.argsort(order)[data.g] // 2
+    pairs = np.histogram2d(*totals[order].reshape(-1, 2).T, np.arange(6))[0]
+    nodes, weights = special.roots_hermitenorm(40)
+    weights, k = weights / weights.sum(), np.arange(5)
+
+    @np.vectorize
+    def log_joint(threshold, inner_sd, outer_sd):
+        p = special.expit(np.add.outer(outer_sd * nodes, inner_sd * nodes) - threshold)[..., None]
+        given_top = weights @ (p**k * (1 - p) ** (4 - k))
+        return (pairs * np.log(given_top.T * weights @ given_top)).sum()
+
+    def with_prior(threshold, inner_sd, outer_sd):
+        log_prior = stats.norm.logpdf(threshold) + stats.halfnorm(0, 2.5).logpdf([inner_sd, outer_sd]).sum(0)
+        return log_joint(threshold, inner_sd, outer_sd) + log_prior
+
+    sds = np.arange(0.05, 3, 0.1)  # midpoints, which are exact for a function that is even about zero
+    fit = jo.Model("y ~ (1 | top) + (1 | g)", data, priors={"thresholds": Normal(0, 1)}).fit()
+    assert_near(fit.marginal_likelihood(), on_a_grid(with_prior, np.linspace(-1.2, 1.2, 25), sds, sds))
 
 
 def assert_honest(results, expected):

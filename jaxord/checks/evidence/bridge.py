@@ -8,7 +8,6 @@ many random effects the two distributions hardly overlap. Each draw is then anne
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from jaxord.checks.evidence.whitened import BATCH, Density, Whitened
@@ -22,7 +21,7 @@ _QUICK_EVALUATIONS, _LEAST_PAIRS = 1 << 24, 2 * BATCH
 _SMALL_ERROR, _USABLE_ERROR = 0.03, 0.1
 """Above the first, every draw is used; and above the second, annealing."""
 _MOST_PLAIN_DIVERGENCE = 20.0
-_GRADIENTS_PER_DRAW = 8
+_GRADIENTS_PER_DRAW = 12
 """The most that annealing may spend, which is about what the sampler does in the models that need it."""
 _STAGES_PER_DIVERGENCE, _DRAWS_PER_PATH = 2, 60
 """From 4,000 draws, these give an error of about 0.1."""
@@ -99,6 +98,8 @@ def _anneal(rng: np.random.Generator, whitened: Whitened, z: Floats, stages: int
 
 def _bridge(log_weights: Floats) -> LogMass:
     """At the true log integral, a draw of either side is equally likely to be taken for one of the other."""
+    from scipy.optimize import brentq  # slow to import
+
     from_normal, from_density = np.split(log_weights, 2)
 
     def confusions(log_mass: float) -> Floats:

@@ -12,7 +12,6 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jax.tree_util import Partial
-from scipy.spatial import ConvexHull
 
 from jaxord.checks.evidence.bridge import LogMass, log_integral
 from jaxord.checks.evidence.constants import LOG_ROOT_TWO_PI, dirichlet_mass, random_mass, student_mass
@@ -102,7 +101,7 @@ def _lightened(prior: Any, where: Any) -> tuple[Any, float]:
 def _if_normal(rng: np.random.Generator, problem: Problem) -> LogMass | None:
     """The exact integral, if the prior is normal but for independent thresholds."""
     held = has_independent_thresholds(problem)
-    if problem.ordered and not held:
+    if problem.ordered and problem.num_levels > 2 and not held:
         return None
     size = problem.num_free - held * (problem.num_levels - 1)
     with sized_for(problem.X.size):
@@ -159,6 +158,8 @@ def _log_prior(posterior: Posterior, position: Array) -> Array:
 
 def _with_outermost_rows(problem: Problem) -> Problem:
     """A prior sees the rows only to keep curves from crossing, which they do first at a corner of the data."""
+    from scipy.spatial import ConvexHull  # slow to import
+
     distinct, kept = np.unique(problem.rows.Z, axis=0, return_index=True)
     if distinct.shape[1] == 1:
         kept = kept[[0, -1]]

@@ -88,10 +88,9 @@ def marginal_likelihood(key: Array, problem: Problem, params: Params) -> Margina
 
     Example:
         >>> import jax
-        >>> problem = jo.Model("rating ~ temp + contact", jo.datasets.wine()).problem
-        >>> params, info = jo.gibbs.run(jax.random.key(0), jo.gibbs.blocked(problem))
-        >>> round(jo.marginal_likelihood(jax.random.key(1), problem, params).estimate)
-        -100
+        >>> model = jo.Model("rating ~ temp + contact", jo.datasets.wine())
+        >>> round(jo.marginal_likelihood(jax.random.key(1), model.problem, model.fit().params).estimate)
+        -99
     """
     check_key(key)
     check_problem(problem)
