@@ -22,6 +22,8 @@ from jaxord.uncertainty.propagation import Draws
 
 def add_predictive(tree: Any, group: str, frame: ModelFrame, draws: Draws, key: Array) -> None:
     """A level's code for each unit at each draw, given that draw's random effects; and the observed ones to match."""
+    if frame.response.highest is not None:
+        raise InputError("ArviZ sets replicates beside observed levels, and some units have only a range of them.")
     if not are_whole(frame.response.weight):
         raise InputError("predictive=True draws one response for each unit, so the weights must be whole numbers.")
     check_output(len(draws.points) * int(frame.response.weight.sum()), "fit.goodness_of_fit() needs no such array.")

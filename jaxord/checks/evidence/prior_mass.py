@@ -31,8 +31,6 @@ from jaxord.runtime.tracing import evolve, to_device, to_host
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.chain_statistics import r_hat
 
-_SEPARATE_PRIORS = {"coef", "thresholds", "scale", "sd", "corr", "single", "positions"}
-"""The fields of `Priors` that each cover parameters of their own. Any other may tie the coefficients together."""
 _AS_NORMAL = 1e10
 """Degrees of freedom."""
 _PROBES, _ROUNDING = 8, 1e-4
@@ -79,7 +77,7 @@ def _independent_coefficients(problem: Problem) -> Any:
 def _with_light_tails(problem: Problem) -> tuple[Problem, float]:
     """With normals for the t's of independent coefficients; and by how much the log integral fell."""
     priors, independent = problem.priors, _independent_coefficients(problem)
-    if any(jax.tree.leaves(value) for name, value in vars(priors).items() if name not in _SEPARATE_PRIORS):
+    if priors.contrasts:  # which tie the coefficients together
         return problem, 0.0
     shared = independent.copy()
     shared[list(priors.positions)] = False
