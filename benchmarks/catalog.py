@@ -46,6 +46,8 @@ def through_frames(data, grouped, folder):
     posterior, estimate, mixed_posterior = fitted(model()), fitted(model(), "mle"), fitted(mixed())
     for name in ("summary", "predict_proba", "predict", "loo", "simulate", "residuals", "latent", "influence"):
         yield name, posterior, getattr(jo.Fit, name)
+    yield "marginal_likelihood", posterior, jo.Fit.marginal_likelihood
+    yield "to_idata, all groups", posterior, lambda fit: fit.to_idata(True, predictive=True, prior=True)
     yield "goodness_of_fit", posterior, jo.Fit.goodness_of_fit
     yield "contrast", posterior, lambda fit: fit.contrast("x0")
     yield "slopes", posterior, lambda fit: fit.slopes("x0")
@@ -65,6 +67,7 @@ def through_frames(data, grouped, folder):
     for name in ("predict_proba", "random_effects", "icc", "loo"):
         yield f"{name}, mixed", mixed_posterior, getattr(jo.Fit, name)
     yield "contrast, mixed", mixed_posterior, lambda fit: fit.contrast("x0")
+    yield "marginal_likelihood, mixed", mixed_posterior, jo.Fit.marginal_likelihood
     yield "loo of groups", mixed_posterior, lambda fit: fit.loo("g")
     visits = grouped.assign(day=grouped.groupby("g").cumcount())
     yield "transitions", lambda: visits, lambda visits: jo.transitions(visits, "y", "g", "day")

@@ -7,7 +7,20 @@ from jaxord.errors import FitError, FitWarning, InputError
 
 if TYPE_CHECKING:
     from jaxord import core, datasets, effects, gibbs, mle, nuts, plots, priors
-    from jaxord.api import Fit, Model, agreement, compare, load, lr_test, pool, power, ratings, sample_size
+    from jaxord.api import (
+        Fit,
+        Model,
+        agreement,
+        bayes_factor,
+        compare,
+        load,
+        lr_test,
+        pool,
+        power,
+        ratings,
+        sample_size,
+    )
+    from jaxord.checks.evidence import marginal_likelihood
     from jaxord.frames import Counts, Survey
     from jaxord.frames.visits import transitions
 
@@ -21,6 +34,7 @@ __all__ = [
     "Model",
     "Survey",
     "agreement",
+    "bayes_factor",
     "compare",
     "core",
     "datasets",
@@ -28,6 +42,7 @@ __all__ = [
     "gibbs",
     "load",
     "lr_test",
+    "marginal_likelihood",
     "mle",
     "nuts",
     "plots",
@@ -39,9 +54,16 @@ __all__ = [
     "transitions",
 ]
 
-_HOMES = {"Counts": "frames", "Survey": "frames", "transitions": "frames.visits"}
+_HOMES = {
+    "Counts": "frames",
+    "Survey": "frames",
+    "marginal_likelihood": "checks.evidence",
+    "transitions": "frames.visits",
+}
 _HOMES |= dict.fromkeys(["power", "sample_size"], "api.planning")
-_HOMES |= dict.fromkeys(["Fit", "Model", "agreement", "compare", "load", "lr_test", "pool", "ratings"], "api")
+_HOMES |= dict.fromkeys(
+    ["Fit", "Model", "agreement", "bayes_factor", "compare", "load", "lr_test", "pool", "ratings"], "api"
+)
 
 
 def __getattr__(name: str) -> Any:
