@@ -23,16 +23,15 @@ def simulate(key: jax.Array, rows: int) -> tuple[jax.Array, jax.Array, jax.Array
 
 def loss(weights: Weights, x: jax.Array, y: jax.Array) -> jax.Array:
     eta = jnp.tanh(x @ weights["inner"] + weights["bias"]) @ weights["outer"]
-    # Positive gaps keep the thresholds in order. They are the head's intercept, so eta needs none.
-    thresholds = jnp.cumsum(jnp.append(weights["first"], jax.nn.softplus(weights["gaps"])))
-    return -core.log_prob(y, eta, thresholds).mean()
+    # The thresholds are the head's intercept, so eta needs none.
+    return -core.log_prob(y, eta, core.ordered(weights["free"])).mean()
 
 
 @jax.jit
 def train(key: jax.Array, x: jax.Array, y: jax.Array) -> Weights:
     start = jax.random.normal(key, (3, HIDDEN))
     weights = {"inner": start[:2], "bias": start[2], "outer": jnp.zeros(HIDDEN)}
-    weights |= {"first": jnp.zeros(()), "gaps": jnp.zeros(LEVELS - 2)}
+    weights |= {"free": core.unordered(shares=jnp.bincount(y, length=LEVELS))}
 
     def descend(_: int, state: tuple[Weights, Weights]) -> tuple[Weights, Weights]:
         weights, velocity = state

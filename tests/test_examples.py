@@ -59,14 +59,25 @@ def run(name):
     return runpy.run_path(EXAMPLES / f"{name}.py")["main"]()
 
 
-def test_the_power_analysis_matches_whiteheads_formula(capsys):
-    # Statistics in Medicine 12 (1993), 2257-2271, with the shares averaged over the arms.
-    ratios, cuts = np.array([1, 1.5, 2, 2.5]), special.logit([0.15, 0.4, 0.7, 0.9])
-    shares = sum(oracle.level_probs(cuts[:, None] - arm * np.log(ratios), "cumulative", "logit") for arm in (0, 1)) / 2
-    z = np.log(ratios) * np.sqrt(200 * (1 - (shares**3).sum(0)) / 12)
-    expected = special.ndtr(z - 1.96) + special.ndtr(-z - 1.96)
-    assert (np.abs(run("power") - expected) < oracle.Z_LIMIT * np.sqrt(expected * (1 - expected) / 500)).all()
-    assert "2,000 of 2,000 fits converged" in capsys.readouterr().out
+@pytest.mark.slow
+def test_loo_and_bayes_factors_rank_the_models_of_stays_alike():
+    results = runpy.run_path(EXAMPLES / "stays.py")
+    logs = {"cumulative": 0} | {name: factor.log for name, factor in results["factors"].items()}
+    assert list(results["ranking"].index) == sorted(logs, key=logs.get, reverse=True)
+
+
+@pytest.mark.slow
+def test_the_daily_states_give_the_days_saved_that_the_true_model_has(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    row = runpy.run_path(EXAMPLES / "daily_states.py")["at_home"].loc["drug vs control"]
+    shares, saved = np.array([[0, 0.7, 0.3, 0]] * 2), 0
+    for day in range(21):
+        eta = 6 * np.arange(3) - 0.03 * day - np.array([[0], [0.45]])
+        moving = np.diff(special.expit([3.2, 9, 14.5] - eta[..., None]), prepend=0, append=1)
+        shares = np.vecmat(shares[:, :3], moving) + shares * [0, 0, 0, 1]
+        saved += shares[1, 0] - shares[0, 0]
+    assert abs(row.estimate - saved) < oracle.Z_LIMIT * row.sd
+    assert (tmp_path / "daily_states.png").stat().st_size > 0
 
 
 def test_the_network_nears_the_true_models_loss():

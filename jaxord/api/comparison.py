@@ -158,6 +158,7 @@ def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
     if len(runs) < 2:
         raise InputError("lr_test needs two fits by mle; compare the samplers' fits with jo.compare.")
     for fit, run in zip((small, large), runs, strict=True):
+        fit._require_one_data_set("`lr_test`")
         require_maximum_likelihood(fit.frame, run, "lr_test")
     small, large = sorted((small, large), key=lambda fit: fit.n_params)
     own_rows, order = np.flatnonzero(small.frame.response.weight), align(small.frame, large.frame)

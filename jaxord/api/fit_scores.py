@@ -10,7 +10,7 @@ import pandas as pd
 from jaxord.api.fitted import Fitted
 from jaxord.api.kinds import checks_kinds
 from jaxord.checks import folds as cross_validation
-from jaxord.checks.scores import forecasts, scores
+from jaxord.checks.scores import Forecasts, forecasts, scores
 from jaxord.errors import InputError
 from jaxord.estimands.measures import level_scores
 from jaxord.report.progress import shows_progress
@@ -19,8 +19,6 @@ from jaxord.runtime.seeds import as_key
 
 
 class Scores(Fitted):
-    @in_double_precision
-    @shows_progress
     def score(self, new: Any = None, effects: Any = "average") -> pd.Series:
         """How well the fit predicts: on new data, or optimistically on its own.
 
@@ -38,11 +36,15 @@ class Scores(Fitted):
             >>> print(fit.score().log_score.round(3))
             -1.201
         """
+        return scores(self._forecasts(new, effects), level_scores(self.frame))[0]
+
+    @in_double_precision
+    @shows_progress
+    def _forecasts(self, new: Any, effects: Any) -> Forecasts:
         if new is None:
             self._require_one_data_set("A score on the fit's own rows")
         made = [forecasts(each, new) for each in self._averagings(effects, None)]
-        mean = made[0]._replace(probabilities=np.mean([each.probabilities for each in made], 0))
-        return scores(mean, level_scores(self.frame))[0]
+        return made[0]._replace(probabilities=np.mean([each.probabilities for each in made], 0))
 
     @checks_kinds
     def cross_validate(

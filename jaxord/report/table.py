@@ -23,7 +23,9 @@ class Table(pd.DataFrame):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         caption, numbers, notes = self._parts()
-        return "\n".join([*caption, repr(numbers), *notes])
+        # In a narrow terminal pandas would leave out the middle columns, where the interval is.
+        with pd.option_context("display.max_columns", max(pd.get_option("display.max_columns") or 0, self.shape[1])):
+            return "\n".join([*caption, repr(numbers), *notes])
 
     def _repr_html_(self) -> Any:
         caption, numbers, notes = self._parts()

@@ -76,7 +76,7 @@ def test_what_needs_one_data_set_is_refused(fits, name):
 
 def test_pooled_fits_have_no_likelihood_to_compare(fits, posteriors):
     pooled = jo.pool(fits)
-    for call in (lambda: pooled.aic, jo.pool(posteriors).loo):
+    for call in (lambda: pooled.aic, lambda: jo.lr_test(fits[0], pooled), jo.pool(posteriors).loo):
         with pytest.raises(jo.InputError, match="pooled"):
             call()
 

@@ -1,4 +1,5 @@
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 import oracle
 import pytest
@@ -82,6 +83,15 @@ def test_a_samplers_folds_agree_with_its_loo():
     table, loo = fit.cross_validate(72), fit.loo()
     # Each row's log score has a Monte Carlo error of under 0.02, in both.
     assert table.estimate["log_score"] == pytest.approx(loo.elpd / 72, abs=oracle.Z_LIMIT * 0.02 / np.sqrt(36))
+
+
+def test_the_calibration_plot_has_each_bins_prediction_and_share(fit):
+    above, seen = fit.predict_proba().iloc[:, 1:].sum(axis=1), SCHOOLS.y > 0
+    upper = above > above.median()
+    points = jo.plots.calibration(fit, SCHOOLS, bins=2).lines[1].get_xydata()
+    np.testing.assert_allclose(points, [[above[half].mean(), seen[half].mean()] for half in (~upper, upper)])
+    assert len(jo.plots.calibration(fit).figure.axes) == 3
+    plt.close("all")
 
 
 def test_bad_folds_are_named(fit):

@@ -1,3 +1,4 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,6 +96,14 @@ def test_a_patient_keeps_one_effect_throughout(slope_sd):
     shares = np.mean([by_hand(eta + 0.3 * row.age, values[:3], row.previous) for row in start.itertuples()], 0)
     expected = np.average(shares, 0, np.outer(weights, slope_weights).ravel())
     np.testing.assert_allclose(fit.occupancy(start, **COURSE, draws=True).iloc[0], expected.ravel(), atol=2e-5)
+
+
+def test_the_plot_stacks_each_arms_states(fit):
+    table = fit.occupancy(START, **COURSE, compare="arm")
+    second = jo.plots.occupancy(table).figure.axes[1]
+    corners = second.collections[1].get_paths()[0].vertices
+    assert corners[corners[:, 0] == 11, 1].max() == pytest.approx(table.estimate[1, 11].iloc[:2].sum())
+    plt.close("all")
 
 
 def test_transitions_keep_the_rows_labels_and_types():
