@@ -19,13 +19,15 @@ from jaxord.runtime.compilation import sized_for
 from jaxord.runtime.progress import step, tracked
 from jaxord.runtime.threads import on_all_cores
 from jaxord.runtime.tracing import as_data
-from jaxord.uncertainty.blocks import Floats, Indices, by_row, map_blocks, with_own_thresholds
+from jaxord.uncertainty.blocks import Floats, Indices, by_row, map_blocks, take_rows, with_own_thresholds
 from jaxord.uncertainty.interpolation import FOR_ROWS, FOR_TOTALS, Accuracy, Curve, Interpolation
 from jaxord.uncertainty.propagation import Asymptotic, Draws, Quantity, Resampled, Uncertainty
 
 _MANY_EVALUATIONS = 1 << 24
 """Of the link, in a job whose rows' own results are worth interpolating."""
 _LEAST_DRAWS = 100
+_FEW_LEFT = 256
+"""So few rows that interpolation leaves go in blocks shaped like its nodes, and so need no program of their own."""
 _MOST_AT_NODES = 1 << 23
 """Nodes x levels x draws, which are held at once."""
 _OWN_LEVEL_CELLS = 1 << 13
@@ -59,6 +61,8 @@ def row_estimates(uncertainty: Uncertainty, quantity: Quantity, problem: Problem
         return curve.means()
 
     def of_block(block: Problem, _: Indices) -> Floats:
+        if block.num_rows == FOR_ROWS.nodes:
+            return np.asarray(uncertainty.propagate(quantity, block).mean(-1))  # by the nodes' own program
         return uncertainty.estimate(quantity, block)
 
     return Job(uncertainty, quantity, problem, problem.num_levels, of_curve, of_block).for_each_row()
@@ -143,7 +147,12 @@ class Job(NamedTuple):
             for rows, result in () if accuracy is None else self._interpolated(accuracy):
                 is_left[rows] = False
                 yield rows, result
-            if len(left := np.flatnonzero(is_left)):
+            left = np.flatnonzero(is_left)
+            if accuracy is FOR_ROWS and len(left) <= min(_FEW_LEFT, len(is_left) - 1):
+                for start in range(0, len(left), accuracy.nodes):
+                    rows = left[start : start + accuracy.nodes]
+                    yield rows, self.of_block(take_rows(self.problem, rows, accuracy.nodes), rows)
+            elif len(left):
                 with step(len(left) / len(is_left)):
                     yield from map_blocks(of_block, self.problem, cells_per_row, left, self.cost_per_row)
 
