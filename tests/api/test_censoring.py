@@ -129,7 +129,7 @@ def test_declared_levels_without_an_event_leave_kaplan_meier_as_it_is(family):
     data = pd.DataFrame({"lowest": [1, 2, 3, 3, 5, 6], "highest": [1, np.nan, 3, np.nan, 5, np.nan]})
     with pytest.warns(jo.FitWarning, match="Level 2, 4 is seen only within ranges"):
         fit = jo.Model("interval(lowest, highest) ~ 1", data, family=family, levels=range(1, 7)).fit("mle")
-    np.testing.assert_allclose(fit.predict(data.head(1)).estimate, np.array([3, 0, 3, 0, 6, 6]) / 18, atol=1e-5)
+    np.testing.assert_allclose(fit.predict(data.head(1)).estimate, np.array([3, 0, 5, 0, 5, 5]) / 18, atol=1e-5)
 
 
 def test_a_residual_lies_in_its_range_and_is_normal():

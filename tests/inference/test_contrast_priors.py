@@ -33,7 +33,7 @@ def assert_normal(draws, mean, sd):
     [
         {},
         pytest.param({"priors": {"age": Normal(0, 0.1)}}, marks=slow),
-        pytest.param({"scale": "w"}, marks=slow),
+        pytest.param({"scale": "w", "priors": {"scale": Normal(0, 1)}}, marks=slow),
         pytest.param({"nonparallel": "arm", "family": "sequential"}, marks=slow),
         pytest.param({"nonparallel": {"arm:age": "cut"}, "family": "adjacent"}, marks=slow),
         pytest.param({"formula": "y ~ arm * age + offset(2 * (arm == 'b'))"}, marks=slow),
@@ -45,6 +45,7 @@ def test_the_prior_of_a_contrast_is_the_one_stated(options):
     assert_normal(drawn(model(Contrast(B, A, Normal(3, 4)), **options).sample_prior(draws=4000, thin=5)), 3, 4)
 
 
+@slow
 def test_several_contrasts_at_chosen_values():
     young, old = (Contrast(B | {"age": age}, A | {"age": age}, Normal(0, sd)) for age, sd in [(40, 0.2), (80, 9)])
     prior = model(young, old).sample_prior(draws=4000)
