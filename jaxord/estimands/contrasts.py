@@ -123,12 +123,12 @@ class _Comparer:
     def effect(self, first: Population, second: Population) -> _Effect:
         if self.measure.function is None:
             shares = measures.shares(self.q)
-            before, after = (
-                each.latent if self.name == "latent" else each.quantiles(shares) for each in (first, second)
-            )
+            both = tracked([first, second])
+            before, after = (each.latent if self.name == "latent" else each.quantiles(shares) for each in both)
             propagated = np.atleast_2d(after - before)
             return _Effect(propagated, None, np.zeros(len(propagated)))
-        propagated = np.atleast_2d(self.uncertainty.apply(self.measure.function, first.sides, second.sides))
+        sides = [each.sides for each in tracked([first, second])]
+        propagated = np.atleast_2d(self.uncertainty.apply(self.measure.function, *sides))
         conditional = None
         if self.name == "odds_ratio":
             log_ratio = (second.log_odds - first.log_odds) * (1 if self.direction == "above" else -1)

@@ -54,6 +54,7 @@ def test_a_scale_that_runs_to_zero_is_named():
         jo.Model("y ~ x", DOZEN, scale="g", priors={"scale": Flat()}).fit()
 
 
+@pytest.mark.slow
 def test_separation_in_a_nonparallel_mixed_model_is_no_estimate():
     with pytest.raises(jo.FitError, match="separation: 'temp"):
         jo.Model("rating ~ temp + contact + (1 | judge)", jo.datasets.wine(), nonparallel="temp").fit("mle")

@@ -96,6 +96,7 @@ def test_a_mixed_fit_is_differentiable(factors, x64):
 
 
 @pytest.mark.parametrize("mixed", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_gibbs_vmaps_over_data_weights_and_priors_in_single_precision(mixed):
     def run(key, x, y, weights, sd, draws=1000):
         groups = [core.Groups(np.arange(64) // 8, 8)] * mixed

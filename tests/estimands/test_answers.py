@@ -161,6 +161,7 @@ def test_latent_shares_with_a_random_slope_and_a_scale_term():
     np.testing.assert_allclose(fit.r2().estimate, explained / (explained[1] + noise))
 
 
+@pytest.mark.slow
 def test_a_joint_test_takes_in_nonparallel_and_scale_terms():
     fit = jo.Model("y ~ meals + stype", SCHOOLS, nonparallel="meals", scale="stype").fit("mle")
     table, estimate = fit.anova(), fit.summary().estimate

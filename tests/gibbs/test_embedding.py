@@ -43,7 +43,7 @@ def test_a_kernel_runs_in_blackjaxs_loop(build, exact_slope, x64):
     oracle.assert_mean(states.params.coef[None, 200:, 0], exact_slope)
 
 
-@pytest.mark.parametrize("build", [gibbs.blocked, gibbs.albert_chib])
+@pytest.mark.parametrize("build", [gibbs.blocked, pytest.param(gibbs.albert_chib, marks=pytest.mark.slow)])
 def test_a_run_goes_on_from_a_warm_up_and_from_its_own_end(build, exact_slope, x64):
     kernel, states, _ = gibbs.adapt(KEY, build(core.Problem(X, Y, 3, link="probit", priors=PRIORS)), chains=2)
     first, info = gibbs.run(jax.random.key(1), kernel, 1000, start=states)

@@ -61,6 +61,7 @@ def test_a_column_beside_a_vector_is_refused(shapes):
         core.log_prob(np.zeros(shapes[0], int), np.zeros(shapes[1]), [-1.0, 1.0])
 
 
+@pytest.mark.slow
 def test_predictive_draws_the_prior_and_log_likelihood_gives_the_rows(x64):
     priors = {"coef": jo.priors.Normal(1, 5), "thresholds": jo.priors.Dirichlet(2)}
     model = nuts.model(jo.Model("y ~ x", DOZEN.assign(x=DOZEN.x - 6.5), priors=priors).problem)
