@@ -6,7 +6,7 @@ multiplications each, whatever the family, the link and the integral over effect
 left out bound the error (Trefethen, Approximation Theory and Approximation Practice).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -104,6 +104,16 @@ class Curve(NamedTuple):
         for rows, exponent, powers in self._powers():
             moments[exponent] += weights[:, rows] @ powers
         return np.asarray(np.einsum("j...s,jws->w...s", self.coefficients, moments))
+
+    def totals_by_draw(self, weights: Callable[[slice], Floats]) -> tuple[Floats, Floats]:
+        """The (..., draws) sum over the rows, where some rows' `weights` are (rows, draws); and the weights' own."""
+        moments = np.zeros((len(self.coefficients), self.coefficients.shape[-1]))
+        for rows, positions in self._positions(8 * self.coefficients.shape[-1]):
+            terms = weights(rows)
+            for moment in moments:
+                moment += terms.sum(0)
+                terms *= positions
+        return np.asarray(np.einsum("j...s,js->...s", self.coefficients, moments)), moments[0]
 
     def _powers(self) -> Iterator[tuple[slice, int, NDArray[Any]]]:
         for rows, positions in self._positions(np.dtype(self.dtype).itemsize * self.coefficients.shape[-1]):

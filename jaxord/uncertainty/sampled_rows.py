@@ -7,7 +7,7 @@ with the mean and variance of the Bayesian bootstrap's (Rubin, 1981).
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxord.core.problem import Problem
 from jaxord.uncertainty.blocks import Floats, Indices
-from jaxord.uncertainty.interpolation import FOR_TOTALS, Curve
+from jaxord.uncertainty.interpolation import Accuracy, Curve
 from jaxord.uncertainty.propagation import Asymptotic, Quantity, Resampled, Uncertainty
 from jaxord.uncertainty.rowwise import Job, row_estimates, row_total
 
-_POOL, _UNITS_AT_ONCE = 1 << 20, 128
+_POOL, _UNITS_AT_ONCE = 1 << 20, 32
+_ACCURACY = Accuracy(of_sd=0.0, of_size=1e-5, nodes=16, rows=2048)
+"""The random weights move a total by far more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,30 +45,28 @@ class SampledRows:
             root = self.deviations(shares.T @ (values - total[..., 0]).reshape(len(values), -1))
             return np.concatenate([total, root.T.reshape(*total.shape[:-1], -1)], -1)
 
-        def of_values(values: Floats, rows: Indices) -> Floats:
-            return np.asarray(np.einsum("r...d,rd->...d", values[: len(rows)], self._reweighted(shares[rows])))
-
         def of_curve(curve: Curve, rows: Indices) -> Any:
-            total: Any = 0
-            start = 0
-            for values in curve.values():
-                total, start = total + of_values(values, rows[start : start + len(values)]), start + len(values)
-            return total
+            return curve.totals_by_draw(partial(self._reweighted, shares[rows]))
 
-        def of_block(block: Problem, rows: Indices) -> Floats:
-            return of_values(self.uncertainty.propagate(quantity, block), rows)
+        def of_block(block: Problem, rows: Indices) -> Any:
+            values, by_draw = self.uncertainty.propagate(quantity, block), self._reweighted(shares[rows], slice(None))
+            return np.einsum("r...d,rd->...d", values[: len(rows)], by_draw), by_draw.sum(0)
 
         job = Job(self.uncertainty, quantity, problem, problem.num_levels, of_curve, of_block)
-        parts = job.in_parts(FOR_TOTALS, len(self.uncertainty.points) * problem.num_levels)
-        return np.asarray(sum(part for _, part in parts) / self._reweighted(csr_array(shares.sum(0)[None]))[0])
+        parts = [part for _, part in job.in_parts(_ACCURACY, len(self.uncertainty.points) * problem.num_levels)]
+        return np.asarray(sum(part[0] for part in parts) / sum(part[1] for part in parts))
 
-    def _reweighted(self, shares: Any) -> Floats:
-        """(rows, draws) weights, from the rows' sparse shares of each unit."""
-        used, total = np.unique(shares.indices), np.zeros((shares.shape[0], len(self.uncertainty.points)))
-        for start in range(0, len(used), _UNITS_AT_ONCE):
-            part = shares[:, units := used[start : start + _UNITS_AT_ONCE]]
-            touched = np.flatnonzero(np.diff(part.indptr))
-            total[touched] += part[touched] @ self._multiples(units)
+    def _reweighted(self, shares: Any, rows: slice) -> Floats:
+        """(rows, draws) weights of some of the rows, from their sparse shares of each unit."""
+        first, last, _ = rows.indices(shares.shape[0])
+        starts = shares.indptr[first : last + 1]
+        owners = np.repeat(np.arange(last - first), np.diff(starts))
+        total = np.zeros((last - first, len(self.uncertainty.points)))
+        for start in range(0, len(owners), _UNITS_AT_ONCE):
+            own = owners[start : start + _UNITS_AT_ONCE]
+            entries = slice(starts[0] + start, starts[0] + start + len(own))
+            matrix = (np.arange(own[0], own[-1] + 1)[:, None] == own) * shares.data[entries]
+            total[own[0] : own[-1] + 1] += matrix @ self._multiples(shares.indices[entries])
         return total
 
     def _multiples(self, units: Indices) -> Floats:
