@@ -29,6 +29,7 @@ def test_nonparallel_coefficients_share_the_structure_as_in_clm():
     np.testing.assert_allclose(fit.params.nonparallel[0], -0.195533933 - 0.035619403 * np.arange(5), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_tied_thresholds_carry_an_empty_level():
     data = pd.DataFrame({"y": [1, 2, 4], "n": [4, 6, 4]})
     fit = jo.Model("y ~ 1", data, weights="n", levels=[1, 2, 3, 4], thresholds="equidistant").fit("mle")
@@ -38,6 +39,7 @@ def test_tied_thresholds_carry_an_empty_level():
         jo.Model("y ~ 1", data.assign(y=[1, 2, 5]), weights="n", levels=range(1, 6), thresholds="symmetric").fit("mle")
 
 
+@pytest.mark.slow
 def test_nesting_knows_structures_and_scales():
     def fit(**options):
         return jo.Model("SURENESS ~ PROD + DAY", SOUP, **options).fit("mle")

@@ -31,6 +31,7 @@ def result(table):
     return jo.ratings(table, STARS, "item")
 
 
+@pytest.mark.slow
 def test_on_large_counts_it_is_the_scale_model_on_the_rating_scale(table, result):
     fit = jo.Model("counts(a, b, c, d, e) ~ C(item)", table, link="probit", scale="C(item)").fit("mle")
 

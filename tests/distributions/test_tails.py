@@ -145,6 +145,7 @@ def test_reversed_bounds_are_refused_or_nan():
 
 @pytest.mark.parametrize("family", ["sequential", "adjacent"])
 @pytest.mark.parametrize("link", LINKS)
+@pytest.mark.slow
 def test_the_other_families_match_mpmath(family, link, dtype):
     cuts = np.array([0.5, -0.25, 1.0])
     reach = {"cloglog": [-3, 60], "loglog": [-60, 3]}.get(link, [-300, -20, 20, 300])

@@ -73,6 +73,7 @@ def test_an_offset_gives_the_base_predictions_on_new_data():
     ["gibbs", pytest.param("albert-chib", marks=pytest.mark.slow), pytest.param("nuts", marks=pytest.mark.slow)],
 )
 @pytest.mark.filterwarnings("ignore:albert-chib has not converged")
+@pytest.mark.slow
 def test_a_sampler_gives_weights_the_draws_of_the_expanded_rows(method):
     weighted, expanded = (
         jo.Model("y ~ x", D.assign(n=2), weights="n", link="probit"),

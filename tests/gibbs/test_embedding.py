@@ -110,6 +110,7 @@ def test_a_tuned_sweep_imputes_a_missing_predictor(library, x64):
     assert 0.7 < info[library[0].__name__].acceptance.mean() < 0.99
 
 
+@pytest.mark.slow
 def test_a_callers_own_model_supplies_the_linear_predictor(exact_slope, x64):
     def own_slope(key, sweep, state):
         """The conjugate regression of the latent values on x, under Normal(0, 0.5)."""

@@ -92,6 +92,7 @@ def test_a_mixed_models_prior_has_its_sds_and_effects(x64):
     ],
     ids=["rows", "counts"],
 )
+@pytest.mark.slow
 def test_arviz_gets_our_loo_from_idata(make):
     fit = make().fit()
     theirs, ours = arviz_stats.loo(fit.idata, pointwise=True), fit.loo()

@@ -65,6 +65,7 @@ def test_a_seed_gives_the_same_bits_on_any_number_of_cores(cores, monkeypatch):
 
 @pytest.mark.parametrize("formula", ["y ~ x", pytest.param("y ~ x + (1 | g)", marks=pytest.mark.slow)])
 @pytest.mark.filterwarnings("ignore::jaxord.FitWarning")
+@pytest.mark.slow
 def test_a_rehearsal_compiles_ahead_just_what_the_run_needs(formula, cores, monkeypatch):
     compile_program, threads, found = compilation._compile, [], []
 

@@ -60,6 +60,7 @@ def test_a_fit_needs_no_standard_error(stream, progress, monkeypatch):
     ids=["rbg", "no raw keys", "old threefry"],
 )
 @pytest.mark.parametrize("method", ["nuts", pytest.param("gibbs", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_the_samplers_work_under_other_settings_for_keys(method, setting):
     model = jo.Model("y ~ x", DOZEN.assign(n=1e6), weights="n")
     with setting():
