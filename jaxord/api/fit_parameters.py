@@ -18,7 +18,7 @@ from jaxord.estimands.summary import group_effects, odds_ratios, parameter_table
 from jaxord.runtime.precision import in_double_precision
 from jaxord.uncertainty.diagnostics import convergence_table
 from jaxord.uncertainty.moments import with_moments
-from jaxord.uncertainty.propagation import Asymptotic, Resampled, Scale, params_of
+from jaxord.uncertainty.propagation import Asymptotic, Scale, is_posterior, params_of
 
 
 class Parameters(Fitted):
@@ -42,7 +42,7 @@ class Parameters(Fitted):
         shown = not self._folds_thresholds if thresholds is None else thresholds
         first = 0 if shown else self.frame.problem.num_levels - 1
         table = parameter_table(self.frame, self._parameters, prob, first)
-        if isinstance(self.uncertainty, Asymptotic | Resampled):
+        if not is_posterior(self.uncertainty):
             return with_wald_tests(self.frame, table, self._parameters)
         if first not in self._convergence:
             self._convergence[first] = self._diagnose(first)

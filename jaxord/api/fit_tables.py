@@ -10,7 +10,7 @@ from jaxord.api.fit_evidence import Evidence
 from jaxord.api.fit_parameters import Parameters
 from jaxord.errors import InputError
 from jaxord.report.paper import as_text, coefficient_labels, variable_labels
-from jaxord.uncertainty.hypotheses import is_posterior
+from jaxord.uncertainty.propagation import is_posterior
 
 
 class Tables(Parameters, Evidence):

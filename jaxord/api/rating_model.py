@@ -17,7 +17,7 @@ from jaxord.core.groups import Groups
 from jaxord.core.priors import Normal
 from jaxord.core.problem import Problem
 from jaxord.errors import InputError, listing
-from jaxord.estimands.predictions import level_scores
+from jaxord.estimands.measures import level_scores
 from jaxord.fitting.preparation import prepare
 from jaxord.fitting.sampling import check_size, draw
 from jaxord.frames import Counts, Specification, build_frame

@@ -23,7 +23,8 @@ from jaxord.core.problem import Problem
 from jaxord.distributions.effects import Rule
 from jaxord.errors import InputError, check_count
 from jaxord.estimands.averaging import NO_EFFECT, Averaging, with_rule
-from jaxord.estimands.predictions import level_scores, pooled_levels, pooled_probabilities, probabilities
+from jaxord.estimands.measures import level_scores
+from jaxord.estimands.predictions import pooled_levels, pooled_probabilities, probabilities
 from jaxord.estimands.simulation import draw_counts, parameter_sets, whole_weights
 from jaxord.frames import ModelFrame
 from jaxord.frames.data.columns import in_bins

@@ -17,8 +17,7 @@ from jaxord.estimands.estimate import Estimate
 from jaxord.frames import ModelFrame
 from jaxord.uncertainty.blocks import Floats, take_rows
 from jaxord.uncertainty.chained import spanning
-from jaxord.uncertainty.hypotheses import is_posterior
-from jaxord.uncertainty.propagation import Asymptotic, Resampled, Scale, Uncertainty
+from jaxord.uncertainty.propagation import Asymptotic, Resampled, Scale, Uncertainty, is_posterior
 
 
 class _NeedsEffects(InputError):

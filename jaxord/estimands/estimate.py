@@ -15,7 +15,7 @@ from jaxord.uncertainty import hypotheses
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.diagnostics import probability_table
 from jaxord.uncertainty.imputation import pooled, pooled_quantities
-from jaxord.uncertainty.propagation import Draws, Scale, Simulated, Uncertainty
+from jaxord.uncertainty.propagation import Draws, Scale, Simulated, Uncertainty, is_posterior
 from jaxord.uncertainty.tables import COLUMNS, as_table
 
 NO_EFFECT: dict[Scale, float] = {"identity": 0.0, "log": 1.0, "logit": 0.5}
@@ -57,12 +57,12 @@ class Estimate:
     def table(self, prob: float, null: float | None = None, joint: bool = False) -> pd.DataFrame:
         """With a test against `null`, if that is given."""
         summary = self.uncertainty.summarize(self.propagated, self.scale, prob)
-        if self.steps and hypotheses.is_posterior(self.uncertainty):
+        if self.steps and is_posterior(self.uncertainty):
             summary[:, 0] = np.quantile(self.propagated, 0.5, -1, method="lower")
         if self.events is not None and self.events.any():
             chains = self.propagated[self.events].reshape(-1, *self.uncertainty.flat.shape[:2])
             summary[self.events] = probability_table(chains, prob)
-        if self.edges and not hypotheses.is_posterior(self.uncertainty):
+        if self.edges and not is_posterior(self.uncertainty):
             summary[summary[:, 1] == 0, 1:] = np.nan
         table = as_table(in_units(summary, self.bounds), self.index)
         if null is not None:
@@ -95,7 +95,7 @@ class Estimate:
         return float(null)
 
     def _add_tests(self, table: pd.DataFrame, null: float, prob: float, joint: bool) -> None:
-        if hypotheses.is_posterior(self.uncertainty):
+        if is_posterior(self.uncertainty):
             table["p_above"] = hypotheses.probability_above(self.propagated, null)
         else:
             table["p"] = hypotheses.p_values(self.uncertainty, self.propagated, self.scale, null)
@@ -113,7 +113,7 @@ class Estimate:
 
 
 def require_draws(uncertainty: Uncertainty) -> Draws:
-    if not (hypotheses.is_posterior(uncertainty) and isinstance(uncertainty, Draws)):
+    if not (is_posterior(uncertainty) and isinstance(uncertainty, Draws)):
         raise InputError("draws=True needs posterior draws: fit by gibbs.")
     return uncertainty
 

@@ -16,8 +16,7 @@ from jaxord.distributions.marginalization import level_probabilities
 from jaxord.estimands import measures
 from jaxord.estimands.averaging import Averaging, is_extreme, latent_means, tails, warn_of_crossing, with_rule
 from jaxord.estimands.estimate import Estimate, in_units, require_draws
-from jaxord.estimands.measures import Measure
-from jaxord.estimands.measures import level_scores as level_scores
+from jaxord.estimands.measures import Measure, level_scores
 from jaxord.frames import ModelFrame
 from jaxord.frames.data.columns import in_bins
 from jaxord.frames.data.table import rows_of

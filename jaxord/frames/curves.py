@@ -33,9 +33,12 @@ def bends(design: Design, data: pd.DataFrame, reading: Reading, variable: str, b
     There are none if it is linear already, or cannot be, as with log(x) alone. A spline in log(x) is linear in that.
     """
     none = np.zeros((0, len(design.names)))
+    if not design.is_continuous(variable):
+        return none
     own = {f for term in design.terms for f in term.factors if list(variables([Term([f])])) == [variable]}
-    bases = [factor for factor in own if factor.expr in _bases(design, data)]
-    if not design.is_continuous(variable) or (len(own) < 2 and not bases):
+    every_basis = _bases(design, data)
+    bases = [factor for factor in own if factor.expr in every_basis]
+    if len(own) < 2 and not bases:
         return none
     line = _argument(bases[0]) if len(own) == 1 else Factor(variable, eval_method="lookup")
     terms = [

@@ -11,17 +11,13 @@ from scipy.special import chdtrc, expit, fdtrc, logit
 from jaxord.uncertainty.blocks import Floats
 from jaxord.uncertainty.imputation import Imputed
 from jaxord.uncertainty.intervals import standard_cdf, tail_shares
-from jaxord.uncertainty.propagation import Asymptotic, Resampled, Scale, Simulated, Uncertainty
+from jaxord.uncertainty.propagation import Asymptotic, Scale, Simulated, Uncertainty, is_posterior
 
 _TO_SCALE: dict[Scale, Any] = {"identity": np.positive, "log": np.log, "logit": logit}
 _FROM_SCALE: dict[Scale, Any] = {"identity": np.positive, "log": np.exp, "logit": expit}
 _LEAST_DIRECTIONS, _MOST_DIRECTIONS, _WORK = 1 << 12, 1 << 17, 1 << 25
 _BINS = 512
 _ROUNDING = 1e-9
-
-
-def is_posterior(uncertainty: Uncertainty) -> bool:
-    return not isinstance(uncertainty, Asymptotic | Resampled)
 
 
 class _Spread(NamedTuple):

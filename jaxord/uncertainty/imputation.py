@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxord.uncertainty.blocks import Floats
-from jaxord.uncertainty.propagation import Asymptotic, Draws, Resampled, Scale, Thinned, Uncertainty
+from jaxord.uncertainty.propagation import Asymptotic, Draws, Scale, Thinned, Uncertainty, is_posterior
 
 _LARGE_DF = 1e12
 
@@ -49,7 +49,7 @@ def pooled(parts: Sequence[Uncertainty]) -> Uncertainty:
     if thinned := [part for part in parts if isinstance(part, Thinned)]:
         flat, effects = (np.concatenate([getattr(part, name) for part in thinned]) for name in ("flat", "effects"))
         return Thinned(flat, effects, thinned[0].every)
-    if not isinstance(parts[0], Asymptotic | Resampled):
+    if is_posterior(parts[0]):
         return Draws(np.concatenate([part.flat for part in parts]))
     joined = pooled_quantities(parts, [part.points.T for part in parts], "identity")
     dfs = [df for part in parts if (df := getattr(part, "df", None)) is not None]
@@ -62,7 +62,7 @@ def pooled_quantities(parts: Sequence[Uncertainty], propagated: Sequence[Floats]
 
     Ratios are averaged as logarithms. Probabilities are averaged as they are, so that they still add up to one.
     """
-    if not isinstance(parts[0], Asymptotic | Resampled):
+    if is_posterior(parts[0]):
         return np.concatenate(propagated, -1)
     count, values = len(parts), np.stack([each[..., 0] for each in propagated], -1)
     roots = [_root(part, each, scale) for part, each in zip(parts, propagated, strict=True)]

@@ -271,6 +271,10 @@ class Asymptotic:
 Uncertainty = Draws | Asymptotic
 
 
+def is_posterior(uncertainty: Uncertainty) -> bool:
+    return not isinstance(uncertainty, Asymptotic | Resampled)
+
+
 def _of_flat(quantity: Quantity, problem: Problem, flat: Array) -> Array:
     return quantity(problem, problem.unflatten(flat))
 
